@@ -1,0 +1,76 @@
+"""Turning what users pass into arrays that nobody else can change."""
+
+import sys
+import weakref
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..ops import Array
+from ..ops.op import Wrapper
+
+_LARGE = 1 << 16  # bytes
+_snapshots: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def real_array(data: Any, dtype: Any = None) -> Array:
+    """`data` as an array of real numbers, which may share its memory."""
+    if type(data) is not np.ndarray:
+        foreign = hasattr(type(data), "__array_function__") and not issubclass(type(data), np.ndarray)
+        if not foreign or getattr(data, "requires_grad", None) is not None:
+            if hasattr(data, "filled") and np.ma.is_masked(data):
+                raise TypeError(
+                    "masked arrays are not supported; choose what the gaps hold with .filled(value)"
+                )
+            data = np.asarray(data)
+    if data.dtype.kind == "O" and all(isinstance(x, int | float | np.number | np.bool_) for x in data.flat):
+        data = np.array(data.tolist())  # what a table with columns of several types turns into
+    if data.dtype.kind not in "fiub":
+        found = (
+            "complex numbers"
+            if data.dtype.kind == "c"
+            else f"values of type {data.dtype}, such as {data.flat[:1]}"
+        )
+        raise TypeError(f"a tensor holds real numbers, not {found}")
+    return data if dtype is None or data.dtype == dtype else real_array(data.astype(dtype))
+
+
+def operand(x: Any) -> Any:
+    """A constant input to an op. Scalars become Python's, so that they take the dtype of the tensor they meet."""
+    if isinstance(x, np.generic):
+        return x.item() if x.dtype.kind in "fiu" else real_array(x)[()]
+    return x if isinstance(x, int | float) else real_array(x)
+
+
+def snapshot(x: Any) -> Any:
+    """A copy of `x` for a graph to hold. A loop that reuses one large array shares one copy of it."""
+    if type(x) is not np.ndarray:
+        return x.copy() if isinstance(x, Wrapper) or hasattr(x, "__array_function__") else x
+    if x.nbytes < _LARGE:
+        return x.copy()
+    earlier = _snapshots.get(id(x))
+    if earlier is None or not same_bits(earlier, x):
+        earlier = _snapshots[id(x)] = x.copy("K")
+    return earlier
+
+
+def same_bits(a: Array, b: Array) -> bool:
+    """Whether two arrays are known to hold the same values. Arrays on a GPU are not fetched to find out."""
+    if a is b:
+        return True
+    if not all(issubclass(type(x), np.ndarray | np.generic) for x in (a, b)):
+        return False
+    if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():
+        return False
+    bits = f"u{min(a.itemsize, 8)}"  # as bits, NaN equals NaN, and -0.0 differs from 0.0
+    return a.itemsize <= 8 and bool((a.view(bits) == b.view(bits)).all())
+
+
+def _count_for_one_holder() -> int:
+    holder = SimpleNamespace(array=np.empty(1))
+    return sys.getrefcount(holder.array)
+
+
+# What sys.getrefcount(holder.attribute) gives when nothing else, not even a view, refers to the array.
+UNSHARED = _count_for_one_holder()

@@ -1,0 +1,43 @@
+"""Lists, tuples and dicts, nested to any depth, seen as a flat list of leaves."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..ops import Function
+
+
+def map_leaves(function: Function, tree: Any) -> Any:
+    """`tree` with `function` applied to each leaf. None counts as an empty container."""
+    if isinstance(tree, dict):
+        return {key: map_leaves(function, branch) for key, branch in tree.items()}
+    if isinstance(tree, list | tuple):
+        branches = [map_leaves(function, branch) for branch in tree]
+        return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
+    return None if tree is None else function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, tree)
+    return found
+
+
+def rebuild(tree: Any, values: Iterable[Any]) -> Any:
+    """`tree` with `values` in place of its leaves."""
+    remaining = iter(values)
+    return map_leaves(lambda _: next(remaining), tree)
+
+
+def leaves_matching(tree: Any, other: Any, what: str) -> list[Any]:
+    """What `other` holds at the place of each leaf of `tree`."""
+    if not isinstance(tree, dict | list | tuple):
+        return [] if tree is None else [other]
+    if isinstance(tree, dict):
+        keys: Any = tree.keys()
+        alike = isinstance(other, dict) and other.keys() == keys
+    else:
+        keys = range(len(tree))
+        alike = isinstance(other, list | tuple) and len(other) == len(tree)
+    if not alike:
+        raise ValueError(f"{what} must be nested like {map_leaves(lambda _: ..., tree)}, not {other!r:.200}")
+    return [leaf for key in keys for leaf in leaves_matching(tree[key], other[key], what)]

@@ -1,0 +1,172 @@
+"""A tensor's value and gradient, and the ways to read and write them.
+
+One rule keeps every gradient true to the forward pass: an array that a graph holds is never written.
+So `.data` lends out a copy, which becomes the tensor's value, and an update makes a new array.
+"""
+
+import operator
+import sys
+from typing import Any, Self
+
+import numpy as np
+
+from ..ops import Array, Function
+from ..ops.devices import device_of, move
+from ..ops.methods import ArrayMethods
+from .arrays import UNSHARED, real_array, snapshot
+from .mode import current
+
+_EXITS = "To leave the graph on purpose, use .data, .item(), .numpy() or .detach()."
+
+
+def _in_place(combine: Function, symbol: str) -> Function:
+    return lambda self, other: self._update(combine(self, other), symbol)
+
+
+class Storage(ArrayMethods):
+    __slots__ = ("_array", "_grad", "_grad_lent", "_lent", "_tracked")
+    _array: Array
+    _grad: Array | None
+    _lent: bool  # no graph holds `_array`, but a caller may, and may edit it
+    _grad_lent: bool  # `_grad` shares no memory with another gradient, so a caller may edit it
+    _tracked: bool  # the tensor wants a gradient
+
+    def _frozen(self) -> Array:
+        """The present value, as an array that will never change."""
+        if self._lent:
+            if sys.getrefcount(self._array) > UNSHARED:
+                return snapshot(self._array)
+            self._lent = False
+        return self._array
+
+    def _replace(self, array: Array) -> None:
+        """Take as the value an array that will never change."""
+        self._array, self._lent = array, False
+
+    def _fitted(self, value: Any, what: str) -> Array:
+        """A copy of `value` with this tensor's shape, dtype and device."""
+        value = value._array if isinstance(value, Storage) else value
+        if type(self._array) is np.float64 and type(value) in (np.float64, float, int):
+            return np.float64(value)
+        value = real_array(value)
+        if value.shape not in ((), self.shape):
+            raise ValueError(f"cannot set {what} of a tensor of shape {self.shape} to shape {value.shape}")
+        if not np.can_cast(value.dtype, self.dtype, "same_kind"):
+            raise TypeError(
+                f"cannot set {what} of a tensor of {self.dtype} to {value.dtype}; use .astype first"
+            )
+        value = move(value, self.device).astype(self.dtype)
+        return value if value.shape == self.shape else np.broadcast_to(value, self.shape).copy()
+
+    @property
+    def data(self) -> Array:
+        """The value, as a plain array. Editing it changes the tensor, but no graph that is already recorded."""
+        if not self._lent and self._array.ndim:
+            self._array, self._lent = self._array.copy(), True
+        return self._array if self._array.ndim else self._array.copy()[()]
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        if value is not self._array:  # after `t.data -= u` it is
+            self._replace(self._fitted(value, "the data"))
+
+    @property
+    def grad(self) -> Array | None:
+        """The gradient, as a plain array, or None until a backward pass reaches the tensor."""
+        if self._grad is None:
+            return None
+        if not self._grad_lent:
+            self._grad, self._grad_lent = self._grad.copy(), True
+        return self._grad if self._grad.ndim else self._grad[()]
+
+    @grad.setter
+    def grad(self, value: Any) -> None:
+        if value is None or value is not self._grad:
+            self._grad, self._grad_lent = None if value is None else self._fitted(value, "the gradient"), True
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward passes compute a gradient for this tensor."""
+        return self._tracked
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype.kind != "f":
+            raise TypeError(
+                f"only float tensors have gradients, and this holds {self.dtype}; use .astype(float)"
+            )
+        self._tracked = bool(wanted)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self._array.shape  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the entries."""
+        return self._array.dtype  # type: ignore[no-any-return]
+
+    @property
+    def device(self) -> str:
+        """Where the value is: "cpu" or "cuda"."""
+        return device_of(self._array)
+
+    def item(self) -> Any:
+        """The only entry, as a Python number."""
+        return self._array.item()
+
+    def numpy(self) -> Array:
+        """A copy of the value, as a NumPy array."""
+        value = move(self._array, "cpu")
+        return (
+            np.array(value)
+            if type(value) is not np.ndarray and isinstance(value, np.generic)
+            else value.copy()
+        )
+
+    def tolist(self) -> Any:
+        """The value, as nested lists of Python numbers."""
+        return self._array.tolist()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if self.requires_grad and current().recording:
+            raise TypeError(
+                "turning this tensor into a NumPy array would drop its gradient. Join tensors with np.stack([t, u]), "
+                f"and write A @ t for A.dot(t). {_EXITS}"
+            )
+        return np.array(move(self._array, "cpu"), dtype)
+
+    def __float__(self) -> float:
+        if self._tracked and current().differentiating and current().recording:
+            raise TypeError(f"float(t) would drop t's gradient; write np.exp(t), not math.exp(t). {_EXITS}")
+        return float(self._array.item())
+
+    def __int__(self) -> int:
+        return int(self._array.item())
+
+    def __index__(self) -> int:
+        return self._array.__index__()  # type: ignore[no-any-return]
+
+    def __bool__(self) -> bool:
+        return bool(self._array)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._array.item(), spec) if spec else str(self)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError(
+            "a tensor cannot be written in place. Build a new one with np.where(mask, new, t), "
+            "or edit t.data[...] if no gradient should flow"
+        )
+
+    def _update(self, result: Self, symbol: str) -> Self:
+        """Finish `t += u` and its like: an update under `no_grad`, and otherwise the same as `t = t + u`."""
+        if current().recording:
+            return result
+        self._replace(self._fitted(result, f"the data, with {symbol},"))
+        return self
+
+    __iadd__, __isub__ = _in_place(operator.add, "+="), _in_place(operator.sub, "-=")
+    __imul__, __itruediv__ = _in_place(operator.mul, "*="), _in_place(operator.truediv, "/=")
+    __ipow__ = _in_place(operator.pow, "**=")

@@ -1,0 +1,103 @@
+"""The backward pass: one sweep over the graph, from the newest tensor to the oldest."""
+
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from ..ops import Array
+from . import anomaly, lifetime, masks
+from .custom import run_rule
+from .mode import current
+
+if TYPE_CHECKING:
+    from .tensor import Tensor
+
+# Called for each edge with (output, position of the input, upstream gradient, contribution, sum so far).
+Watcher: TypeAlias = Callable[["Tensor", int, Array, Array, Array], None]
+
+
+def sweep(
+    root: "Tensor", seed: Array, *, since: int = 0, record: bool = False, watch: Watcher | None = None
+) -> Iterator[tuple["Tensor", Array]]:
+    """Yield each tensor that `root` depends on, with its finished gradient. No `.grad` changes.
+
+    Tensors older than `since` are left out. With `record`, the gradients are tensors with graphs of their own.
+    """
+    watch = watch or (anomaly.watcher(root, since) if current().watching else None)
+    grads = {root: seed}  # the sums so far
+    live: dict[Tensor, Array] = {}  # for tensors upstream of a `where`, the entries that it kept
+    ours: set[Tensor] = set()  # tensors whose sum is a buffer made here, and so can be added to in place
+    queue = [(-root._order, root)]
+    while queue:
+        # Whatever used the newest tensor is newer still, and so is done: its gradient is complete.
+        node = heappop(queue)[1]
+        g = grads.pop(node)
+        yield node, g
+        if node._wanted is lifetime.DROPPED:
+            raise lifetime.dropped_error(node)
+        op: Any = node.op
+        mask = live.pop(node, None) if live else None
+        values = _as_tensors(node) if record and node._wanted else node._saved
+        for i in node._wanted:
+            x, value = node.inputs[i], node._saved[1][i]
+            if x._order < since:
+                continue
+            if op.add_into and x in ours and type(g) in _PLAIN and not (watch or live or mask is not None):
+                op.add_into(grads[x], g, values[0], *values[1], **node.options)
+                continue
+            part = (
+                _rule(node, i, g, values)
+                if mask is None
+                else masks.apply_rule(_rule, node, i, g, values, mask)
+            )
+            if part is None:
+                continue
+            if part.shape != value.shape or part.dtype is not value.dtype:
+                part = conform(part, value)
+            if op.selects or live or mask is not None:
+                masks.carry(live, node, i, mask, first=x not in grads)
+
+            if x not in grads:
+                grads[x] = part
+                heappush(queue, (-x._order, x))
+            elif x in ours and type(part) is np.ndarray:
+                grads[x] += part
+            else:
+                grads[x] = grads[x] + part
+                (ours.add if type(grads[x]) is np.ndarray else ours.discard)(x)
+            if watch:
+                watch(node, i, g, part, grads[x].copy())
+
+
+_PLAIN = {np.ndarray, np.float64, np.float32}
+
+
+def _rule(node: "Tensor", i: int, g: Array, values: Any) -> Array:
+    """What the op's rule gives for input `i`, before broadcasting is undone."""
+    op: Any = node.op
+    out, inputs = values
+    if not op.builtin:
+        return run_rule(node, i, g, out, inputs)
+    if op.variadic:
+        return op.rules[0](g, out, inputs, i, **node.options)
+    return op.rules[i](g, out, *inputs, **node.options)
+
+
+def conform(part: Array, value: Array) -> Array:
+    """Give a gradient the shape and dtype of its value. An entry that was broadcast sums over its copies."""
+    if extra := part.ndim - value.ndim:
+        part = part.sum(axis=tuple(range(extra)))
+    if part.shape != value.shape:
+        stretched = tuple(axis for axis, n in enumerate(value.shape) if n != part.shape[axis])
+        part = part.sum(axis=stretched, keepdims=True)
+    return part if part.dtype == value.dtype else part.astype(value.dtype)
+
+
+def _as_tensors(node: "Tensor") -> tuple[Any, list[Any]]:
+    """The values that a rule is given, as tensors, so that what the rule does with them is recorded."""
+    out, inputs = node._saved[0], list(node._saved[1])
+    for i in node._wanted:
+        inputs[i] = node.inputs[i]._as_it_was(inputs[i])
+    return node._as_it_was(out), inputs

@@ -1,0 +1,195 @@
+"""A tensor is a value that remembers the op and the inputs that made it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..ops import Array, Op
+from ..ops.activations import sigmoid
+from ..ops.arithmetic import positive
+from ..ops.devices import transfer
+from . import anomaly, dispatch, lifetime
+from .arrays import operand, real_array, snapshot
+from .custom import run_forward
+from .mode import current
+from .storage import Storage
+from .sweep import sweep
+
+_clock = itertools.count()
+
+
+class Tensor(Storage):
+    """An array that records the ops applied to it, so that `backward` can find gradients. See `tensor`.
+
+    A tensor that an op made has `op`, `inputs` and `options`. A leaf, made by the user, has `op` None.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_order", "_saved", "_wanted", "inputs", "name", "op", "options")
+    _rank = 2
+    name: str | None
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
+    ) -> None:
+        array = real_array(data, dtype)
+        if requires_grad and dtype is None and array.dtype.kind != "f":
+            array = array.astype(float)
+        self._begin(array.copy() if array.ndim else array.copy()[()])
+        self.requires_grad, self.name = requires_grad, name
+
+    def _begin(self, array: Array) -> Self:
+        """Become a constant leaf that holds `array`, which will never change."""
+        self._array, self._grad = array, None
+        self._lent = self._grad_lent = self._tracked = False
+        self._order = next(_clock)  # an op's inputs are always older than its output
+        self.name = None
+        self.op: Op | None = None
+        self.inputs: Sequence[Any] = ()
+        self.options: dict[str, Any] = dispatch.NO_OPTIONS
+        self._wanted: Sequence[int] = ()  # which inputs want a gradient
+        self._saved: Any = ()  # (output, [inputs]), as they were in the forward pass
+        return self
+
+    def _apply(self, op: Op, inputs: Sequence[Any], options: dict[str, Any]) -> "Tensor":
+        """The forward pass of one op: compute its output, and record how."""
+        arrays, wanted, constants = [], [], []
+        for i, x in enumerate(inputs):
+            if isinstance(x, Tensor):
+                arrays.append(x._frozen() if x._lent else x._array)
+                if x._tracked:
+                    wanted.append(i)
+            elif type(x) in (float, int):
+                arrays.append(x)
+            else:
+                arrays.append(operand(x))
+                constants.append(i)
+
+        recording, _, tracing, watching = current()
+        try:
+            out = (
+                op.forward(*arrays, **options)
+                if op.builtin and not tracing
+                else run_forward(op, arrays, options)
+            )
+        except (TypeError, ValueError) as error:
+            dispatch.explain_failure(error, op, arrays)
+            raise
+
+        result = _new(Tensor)._begin(out)
+        result.op = op
+        if wanted and recording and op.rules and out.dtype.kind == "f":
+            if constants:
+                inputs = list(inputs)
+                for i in constants:  # the caller may refill an array before the backward pass
+                    inputs[i] = arrays[i] = snapshot(arrays[i])
+            result._tracked, result._wanted, result._saved = True, wanted, (out, arrays)
+            result.inputs, result.options = inputs, options
+            if watching:
+                anomaly.note_line(result)
+        elif op is sigmoid:  # binary_cross_entropy needs the sigmoid's input, recording or not
+            result._saved = (out, arrays)
+        return result
+
+    def backward(self, gradient: Any = None) -> None:
+        """Find the gradient of this tensor with respect to everything that made it, and store each in `.grad`.
+
+        Leaves add to the gradient that they have. A tensor with several entries needs `gradient`, of its shape.
+        """
+        reached = dict(sweep(self, self._seed(gradient)))  # an error in here leaves every `.grad` as it was
+        leaves = []
+        for node, g in reached.items():
+            if node.op is None:
+                leaves.append(node)
+                g = g if node._grad is None else node._grad + g
+            node._grad, node._grad_lent = g, False
+        lifetime.drop_outdated_graphs(self, leaves, reached)
+
+    def _seed(self, gradient: Any) -> Array:
+        """The gradient that a backward pass from this tensor starts with."""
+        if not self._tracked:
+            raise RuntimeError(
+                "this tensor has no graph to go back through: make an input with requires_grad=True, "
+                "and compute outside no_grad"
+            )
+        if gradient is None and self.size != 1:
+            raise ValueError(
+                f"backward needs a scalar, and this tensor has shape {self.shape}. "
+                "Reduce it first, with .sum() or .mean(), or pass a gradient of that shape"
+            )
+        if gradient is not None and np.shape(gradient) != self.shape:
+            raise ValueError(
+                f"the gradient has shape {np.shape(gradient)}, but the tensor has shape {self.shape}"
+            )
+        if gradient is not None:
+            return self._fitted(gradient, "the gradient")
+        return self.dtype.type(1) if issubclass(type(self._array), np.generic) else np.ones_like(self._array)
+
+    def _as_it_was(self, array: Array) -> "Tensor":
+        """This tensor, in the graph, with a value that it had earlier."""
+        if array is self._array and not self._lent and self._tracked:
+            return self
+        past = constant(array)
+        past._tracked, past.op, past.inputs, past._wanted, past._saved = (
+            True,
+            positive,
+            (self,),
+            (0,),
+            (array, [array]),
+        )
+        return past
+
+    def detach(self) -> "Tensor":
+        """The same value, as a constant."""
+        return constant(self._frozen())
+
+    def named(self, name: str) -> Self:
+        """Label this tensor for pictures and messages, and return it."""
+        self.name = name
+        return self
+
+    def to(self, device: str) -> "Tensor":
+        """This tensor on "cpu" or "cuda". Gradients flow back to the original."""
+        return self if device == self.device else self._apply(transfer, (self,), {"device": device})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return dispatch.call_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return dispatch.call_function(function, args, kwargs)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a leaf: it takes the value and the gradient, and leaves the graph behind."""
+        return self._frozen(), self._grad, self.requires_grad, self.name, lifetime.own_attributes(self)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        array, grad, tracked, name, attributes = state
+        self._begin(array.copy())
+        self._grad, self._tracked, self.name = snapshot(grad), tracked, name
+        vars(self).update(attributes)
+
+    def __repr__(self) -> str:
+        kind = type(self).__name__
+        value = np.array2string(np.asarray(self.numpy()), separator=", ", prefix=f"{kind}(")
+        details = {
+            "dtype": self.dtype if self.dtype not in (float, int, bool) else None,
+            "device": repr(self.device) if self.device != "cpu" else None,
+            "name": None if self.name is None else repr(self.name),
+            "op": self.op and self.op.name,
+            "requires_grad": True if self._tracked and self.op is None else None,
+        }
+        return f"{kind}({', '.join([value, *(f'{k}={v}' for k, v in details.items() if v is not None)])})"
+
+
+_new = object.__new__
+
+
+def constant(array: Array) -> Tensor:
+    """A tensor around an array that will never change, without a copy."""
+    return _new(Tensor)._begin(array)
+
+
+def tensor(data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None) -> Tensor:
+    """A `Tensor` that holds a copy of `data`. With `requires_grad`, whole numbers become float64."""
+    return Tensor(data, requires_grad, dtype, name)

@@ -1,0 +1,33 @@
+"""Starting weights, scaled so that signals neither fade nor blow up from layer to layer.
+
+Each function takes the shape (n_out, n_in) of a weight matrix and returns an array: `layer.weight.data = ...`.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..ops import Array
+
+
+def glorot_uniform(shape: tuple[int, int], gain: float = 1.0, rng: Any = None) -> Array:
+    """Uniform, with variance 2 / (n_in + n_out): for tanh, sigmoid and linear units. Also called Xavier."""
+    bound = gain * math.sqrt(6 / sum(shape))
+    return np.random.default_rng(rng).uniform(-bound, bound, shape)
+
+
+def glorot_normal(shape: tuple[int, int], gain: float = 1.0, rng: Any = None) -> Array:
+    """Normal, with variance 2 / (n_in + n_out)."""
+    return np.random.default_rng(rng).normal(0, gain * math.sqrt(2 / sum(shape)), shape)
+
+
+def he_uniform(shape: tuple[int, int], rng: Any = None) -> Array:
+    """Uniform, with variance 2 / n_in: for relu and its relatives, which silence half their inputs. Also Kaiming."""
+    bound = math.sqrt(6 / shape[1])
+    return np.random.default_rng(rng).uniform(-bound, bound, shape)
+
+
+def he_normal(shape: tuple[int, int], rng: Any = None) -> Array:
+    """Normal, with variance 2 / n_in."""
+    return np.random.default_rng(rng).normal(0, math.sqrt(2 / shape[1]), shape)

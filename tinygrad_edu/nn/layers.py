@@ -1,0 +1,203 @@
+"""Layers with weights or randomness, composed from the engine's ops."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..engine.arrays import real_array
+from ..ops import Array
+from ..ops.devices import device_of, transfer
+from ..ops.products import linear
+from .labels import class_numbers
+from .module import Buffer, Module, Parameter
+
+
+def as_input(x: Any, dtype: Any) -> Array:
+    """A layer's input. Constants take the layer's dtype, so that float64 data does not widen a float32 model."""
+    if not isinstance(x, Tensor):
+        return real_array(x, dtype)
+    return x if x._tracked or x.dtype == dtype else x.astype(dtype)
+
+
+def _check_sizes(layer: str, *sizes: Any) -> None:
+    if not all(isinstance(n, int | np.integer) and n > 0 for n in sizes):
+        raise ValueError(f"the sizes of {layer} must be whole numbers of at least 1, not {sizes}")
+
+
+def _float_type(dtype: Any) -> np.dtype[Any]:
+    if np.dtype(dtype).kind != "f":
+        raise TypeError(f"weights must be floats, such as np.float32, not {np.dtype(dtype)}")
+    return np.dtype(dtype)  # type: ignore[no-any-return]
+
+
+class Linear(Module):
+    """z = x Wᵀ + b, with one example per row of x. `weight` has shape (n_out, n_in).
+
+    Weights and biases start uniform in ±1/√n_in.
+    """
+
+    def __init__(
+        self, n_in: int, n_out: int, bias: bool = True, dtype: Any = np.float32, rng: Any = None
+    ) -> None:
+        _check_sizes("a Linear layer", n_in, n_out)
+        rng, bound, dtype = np.random.default_rng(rng), 1 / math.sqrt(n_in), _float_type(dtype)
+        self.weight = Parameter(rng.uniform(-bound, bound, (n_out, n_in)), dtype=dtype, name="W")
+        self.bias = Parameter(rng.uniform(-bound, bound, n_out), dtype=dtype, name="b") if bias else None
+
+    def forward(self, x: Any) -> Any:
+        weight = self.weight
+        x = as_input(x, weight.dtype)
+        if x.shape[-1:] != weight.shape[1:]:
+            raise ValueError(
+                f"this layer takes {weight.shape[1]} features, but its input has shape {x.shape}. "
+                f"Give one example per row: shape (examples, {weight.shape[1]})"
+            )
+        return linear(x, weight) if self.bias is None else linear(x, weight, self.bias)
+
+
+class Sequential(Module):
+    """Layers applied one after another. It can be indexed and iterated like a list."""
+
+    def __init__(self, *layers: Any) -> None:
+        for layer in layers:
+            if not callable(layer) or isinstance(layer, type):
+                raise TypeError(
+                    f"Sequential takes layers, as in Sequential(Linear(2, 3), ReLU()), not {layer!r}"
+                )
+        self.layers = list(layers)
+
+    def _members(self) -> Mapping[Any, Any]:  # the layers are named 0, 1, 2…, as in PyTorch
+        return dict(enumerate(self.layers)) | {k: v for k, v in vars(self).items() if k != "layers"}
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, i: int | slice) -> Any:
+        return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+
+class Dropout(Module):
+    """In training, zeroes each entry with probability `p`, and scales the rest up to keep the mean."""
+
+    def __init__(self, p: float = 0.5, rng: Any = None) -> None:
+        if not 0 <= p <= 1:
+            raise ValueError(f"dropout's probability must be between 0 and 1, not {p}")
+        self.p, self.rng = p, np.random.default_rng(rng)
+
+    def forward(self, x: Any) -> Any:
+        x = x if isinstance(x, Tensor) else Tensor(x)
+        if not self.training or self.p == 0:
+            return x
+        kept = transfer(self.rng.random(x.shape, np.float32), device=device_of(x)) >= self.p
+        scale = 1 / (1 - self.p) if self.p < 1 else 0.0
+        return x * (kept.astype(x.dtype) * scale)
+
+
+class Embedding(Module):
+    """A table of vectors: row i is the output for the whole number i. Entries start standard normal."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, dtype: Any = np.float32, rng: Any = None
+    ) -> None:
+        _check_sizes("an Embedding", num_embeddings, embedding_dim)
+        table = np.random.default_rng(rng).standard_normal((num_embeddings, embedding_dim))
+        self.weight = Parameter(table, dtype=_float_type(dtype), name="E")
+
+    def forward(self, x: Any) -> Any:
+        return self.weight[class_numbers(x, len(self.weight), "embedding index")]
+
+
+class _Normalization(Module):
+    def __init__(self, shape: tuple[int, ...], eps: float, affine: bool, dtype: Any) -> None:
+        _check_sizes(f"a {type(self).__name__}", *shape)
+        self.shape, self.eps, self.dtype = shape, eps, _float_type(dtype)
+        self.weight = Parameter(np.ones(shape, dtype), name="γ") if affine else None
+        self.bias = Parameter(np.zeros(shape, dtype), name="β") if affine else None
+
+    def _input(self, x: Any) -> Tensor:
+        x = as_input(x, self.dtype)
+        return x if isinstance(x, Tensor) else Tensor(x)
+
+    def _scale(self, centred: Tensor, variance: Tensor) -> Any:
+        normal = centred * (1 / np.sqrt(variance + self.eps))
+        return normal if self.weight is None else normal * self.weight + self.bias
+
+
+class LayerNorm(_Normalization):
+    """Gives each example mean 0 and variance 1 over its last axes, then scales and shifts it."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        dtype: Any = np.float32,
+    ) -> None:
+        shape = tuple(normalized_shape) if np.iterable(normalized_shape) else (normalized_shape,)
+        super().__init__(shape, eps, elementwise_affine, dtype)
+
+    def forward(self, x: Any) -> Any:
+        x, axes = self._input(x), tuple(range(-len(self.shape), 0))
+        if x.shape[-len(axes) :] != self.shape:
+            raise ValueError(f"this LayerNorm needs inputs whose shape ends in {self.shape}, not {x.shape}")
+        centred = x - x.mean(axes, keepdims=True)
+        return self._scale(centred, np.square(centred).mean(axes, keepdims=True))
+
+
+class BatchNorm1d(_Normalization):
+    """Gives each feature mean 0 and variance 1 over the batch, then scales and shifts it.
+
+    Inputs are (examples, features) or (examples, features, length). Evaluation uses running averages.
+    """
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        dtype: Any = np.float32,
+    ) -> None:
+        super().__init__((num_features,), eps, affine, dtype)
+        self.momentum = momentum
+        self.running_mean = Buffer(np.zeros(num_features, dtype))
+        self.running_var = Buffer(np.ones(num_features, dtype))
+        self.num_batches_tracked = Buffer(0)
+
+    def forward(self, x: Any) -> Any:
+        x = self._input(x)
+        if x.ndim not in (2, 3) or x.shape[1:2] != self.shape:
+            raise ValueError(
+                f"this BatchNorm1d needs inputs of shape (examples, {self.shape[0]}), not {x.shape}"
+            )
+        return self._normalize(x, (0,)) if x.ndim == 2 else self._normalize(x.mT, (0, 1)).mT
+
+    def _normalize(self, x: Tensor, axes: tuple[int, ...]) -> Any:
+        if not self.training:
+            return self._scale(x - self.running_mean, self.running_var)
+        n = x.size // x.shape[-1]
+        if n < 2:
+            raise ValueError(
+                "in training, BatchNorm1d needs at least 2 examples in a batch; use model.eval() for one"
+            )
+        mean = x.mean(axes)
+        centred = x - mean
+        variance = np.square(centred).mean(axes)
+        for running, latest in (
+            (self.running_mean, mean._array),
+            (self.running_var, variance._array * (n / (n - 1))),
+        ):
+            running.data = (1 - self.momentum) * running._array + self.momentum * latest
+        self.num_batches_tracked.data = self.num_batches_tracked._array + 1
+        return self._scale(centred, variance)

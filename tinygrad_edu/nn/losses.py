@@ -1,0 +1,144 @@
+"""Losses. Each takes (prediction, target, reduction), where reduction is "mean", "sum" or "none"."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..engine.arrays import same_bits
+from ..engine.tensor import constant
+from ..ops import Array, as_array
+from ..ops.activations import log_softmax_op, sigmoid, softmax_op
+from ..ops.devices import transfer
+from ..ops.losses import checked, log_loss, logistic_loss
+from ..ops.reductions import average, total
+from .labels import check_probabilities, class_numbers, plain
+
+
+def _prediction(x: Any) -> Tensor:
+    x = x if isinstance(x, Tensor) else Tensor(x)
+    return x if x.dtype.kind == "f" else x.astype(float)  # type: ignore[no-any-return]
+
+
+def _like(target: Array, prediction: Tensor) -> Array:
+    """`target`, with the prediction's dtype and on its device."""
+    if target.dtype != prediction.dtype:
+        target = target.astype(prediction.dtype)
+    return (
+        target
+        if type(prediction._array) is np.ndarray is type(target)
+        else transfer(target, device=prediction.device)
+    )
+
+
+def _target(target: Any) -> Array:
+    return target if isinstance(target, Tensor) and target._tracked else plain(target)
+
+
+def _paired(prediction: Tensor, target: Array) -> Array:
+    """`target`, entry for entry beside the prediction. Shapes (n,) and (n, 1) pair up; nothing is broadcast."""
+    if target.shape != prediction.shape:
+        if (*target.shape, 1) != prediction.shape and target.shape != (*prediction.shape, 1):
+            raise ValueError(
+                f"the prediction has shape {prediction.shape}, but the target has shape {target.shape}. "
+                "Give one target for each predicted number"
+            )
+        target = target.reshape(prediction.shape)
+    return _like(target, prediction)
+
+
+def _reduce(losses: Array, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"unknown reduction {reduction!r}; use 'mean', 'sum' or 'none'")
+    if reduction == "mean" and losses.size == 0:
+        raise ValueError(f"there is no mean loss over no examples: the prediction has shape {losses.shape}")
+    if reduction == "none":
+        return losses
+    return (average if reduction == "mean" else total)(losses, axis=None, keepdims=False)
+
+
+def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """(prediction - target)², with no ½."""
+    prediction = _prediction(prediction)
+    return _reduce(np.square(prediction - _paired(prediction, _target(target))), reduction)  # type: ignore[no-any-return]
+
+
+def _binary_target(prediction: Tensor, target: Any) -> Array:
+    target = _target(target)
+    check_probabilities(target, "target", "label the two classes 0 and 1")
+    return _paired(prediction, target)
+
+
+def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The cross-entropy between `sigmoid(prediction)` and targets from 0 to 1."""
+    z = _prediction(prediction)
+    return _reduce(logistic_loss(z, _binary_target(z, target)), reduction)  # type: ignore[no-any-return]
+
+
+def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """-y log p - (1 - y) log(1 - p), for predicted probabilities p and targets y.
+
+    If p comes straight from `sigmoid(z)`, the loss is computed from z, and stays exact where p rounds to 0 or 1.
+    Otherwise each log is held at or above -100.
+    """
+    p = _prediction(prediction)
+    if p.op is sigmoid and p._saved and same_bits(p._saved[0], p._array):
+        z = p._saved[1][0]
+        return binary_cross_entropy_with_logits(
+            p.inputs[0]._as_it_was(z) if p._tracked else constant(z), target, reduction
+        )
+    checked(
+        p._array,
+        ~((p._array < 0) | (p._array > 1)),
+        message="prediction {} is not a probability; for logits, use binary_cross_entropy_with_logits",
+    )
+    y = _binary_target(p, target)
+    with np.errstate(divide="ignore"):
+        log_p, log_not_p = np.maximum(np.log(p), -100), np.maximum(np.log1p(-p), -100)
+    return _reduce(-(y * log_p + (1 - y) * log_not_p), reduction)  # type: ignore[no-any-return]
+
+
+def class_probabilities(z: Tensor, target: Any) -> Array:
+    """A row of probabilities for each row of logits, from class numbers or from such rows."""
+    target, classes = _target(target), z.shape[-1]
+    if target.shape == z.shape and classes > 1:
+        check_probabilities(
+            target, "target", "give class numbers, or a row of probabilities for each example"
+        )
+        sums = plain(target).sum(axis=-1)
+        checked(
+            sums,
+            abs(sums - 1.0) < 0.02,
+            message="a row of targets sums to {}, not 1; for several labels at once, use a binary loss",
+        )
+        return _like(target, z)
+    if target.shape not in (z.shape[:-1], (*z.shape[:-1], 1)):
+        raise ValueError(
+            f"the logits have shape {z.shape}, but the target has shape {target.shape}. Give class numbers "
+            f"of shape {z.shape[:-1]}, or probabilities of shape {z.shape}"
+        )
+    labels = as_array(class_numbers(target, classes)).reshape((*z.shape[:-1], 1))
+    return _like(labels == np.arange(classes, like=labels), z)
+
+
+def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """The cross-entropy between `softmax(prediction)`, over the last axis, and the target.
+
+    `prediction` holds logits. `target` holds class numbers, or a row of probabilities for each example.
+    """
+    z = _prediction(prediction)
+    if z.op is softmax_op:
+        raise ValueError("cross_entropy takes logits, and applies the softmax itself: pass z, not softmax(z)")
+    if z.ndim == 0:
+        raise ValueError("cross_entropy needs a logit for each class, and was given a single number")
+    y = class_probabilities(z, target)
+    return _reduce(log_loss(log_softmax_op(z, axis=-1), y), reduction)  # type: ignore[no-any-return]
+
+
+def penalty(weights: Any, l1: float = 0, l2: float = 0) -> Any:
+    """l1·Σ|w| + l2·Σw², over every entry of the tensors `weights`."""
+    if l1 < 0 or l2 < 0:
+        raise ValueError(f"penalties cannot be negative, but l1={l1} and l2={l2}")
+    terms = [(strength, size) for strength, size in ((l1, np.abs), (l2, np.square)) if strength]
+    parts = [strength * size(w).sum() for w in weights for strength, size in terms]
+    return sum(parts[1:], parts[0]) if parts else 0.0

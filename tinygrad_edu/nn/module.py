@@ -1,0 +1,156 @@
+"""Modules: objects that hold weights, and compute with them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ..engine import Tensor
+from ..engine.mode import current
+from ..ops import Array
+from ..ops.devices import move
+
+T = TypeVar("T")
+
+
+class Parameter(Tensor):
+    """A tensor that a module trains. Set `requires_grad` to False to freeze it."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
+    ) -> None:
+        super().__init__(data._array if isinstance(data, Tensor) else data, requires_grad, dtype, name)
+
+    def _update(self, result: Self, symbol: str) -> Self:
+        if current().recording:
+            raise RuntimeError(
+                f"`{symbol}` on a parameter would replace it with a tensor that no optimizer knows. "
+                f"To update it, write `p.data {symbol} ...`, or use `with te.no_grad():`"
+            )
+        return super()._update(result, symbol)
+
+
+class Buffer(Tensor):
+    """A tensor that a module saves and moves with its parameters, but does not train: a running mean, say."""
+
+    __slots__ = ()
+
+
+class Module:
+    """The base of every layer and model. Hold weights in `Parameter`s, and write `forward`.
+
+    Parameters and layers are found in attributes, and in lists, tuples and dicts of them, nested to any depth.
+    """
+
+    training = True
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output. Call the module itself, `model(x)`, to run this."""
+        raise NotImplementedError(f"{type(self).__name__} needs a forward method")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)
+
+    def _members(self) -> Mapping[Any, Any]:
+        return vars(self)
+
+    def find(self, kind: type[T], repeats: bool = False) -> Iterator[tuple[str, T]]:
+        """Everything of type `kind` in this module, with its dotted name. A shared one comes once, unless `repeats`."""
+        seen: set[int] = set()
+        pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
+        while pending:
+            name, value, parents = pending.pop()
+            if id(value) in (parents if repeats else seen):
+                continue
+            seen.add(id(value))
+            if isinstance(value, kind):
+                yield name, value
+            members: Any = value._members() if isinstance(value, Module) else value
+            if isinstance(members, list | tuple):
+                members = dict(enumerate(members))
+            if isinstance(members, dict):
+                pending += [
+                    (f"{name}.{key}" if name else str(key), member, (*parents, id(value)))
+                    for key, member in reversed(members.items())
+                    if isinstance(member, (kind, Module, list, tuple, dict))
+                ]
+
+    def named_parameters(self) -> list[tuple[str, Parameter]]:
+        """Each parameter once, with its name, in the order that they were assigned."""
+        return list(self.find(Parameter))
+
+    def parameters(self) -> list[Parameter]:
+        """Each parameter once, in the order that they were assigned."""
+        return [parameter for _, parameter in self.find(Parameter)]
+
+    def modules(self) -> list["Module"]:
+        """This module and every module inside it."""
+        return [module for _, module in self.find(Module)]
+
+    def zero_grad(self) -> None:
+        """Forget every parameter's gradient."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch to training mode, in which dropout drops and batch normalisation uses the batch."""
+        for module in self.modules():
+            module.training = mode
+        return self
+
+    def eval(self) -> Self:
+        """Switch to evaluation mode."""
+        return self.train(False)
+
+    def to(self, device: str) -> Self:
+        """Move every parameter and buffer to "cpu" or "cuda". Optimizers follow."""
+        move(np.empty(0), device)  # an unknown or missing device is refused before anything moves
+        for _, held in self.find(Tensor):
+            if held.op is None:
+                held._replace(move(held._frozen(), device))
+                held._grad = None if held._grad is None else move(held._grad, device)
+        return self
+
+    def _state(self) -> dict[str, Tensor]:
+        return {
+            name: held
+            for name, held in self.find(Tensor, repeats=True)
+            if isinstance(held, Parameter | Buffer)
+        }
+
+    def state_dict(self) -> dict[str, Array]:
+        """A NumPy copy of every parameter and buffer, under the name that PyTorch would give it."""
+        return {name: held.numpy() for name, held in self._state().items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copy values from a `state_dict`. If any name or shape does not match, nothing changes."""
+        own = self._state()
+        if own.keys() != state.keys():
+            missing, unexpected = [k for k in own if k not in state], [k for k in state if k not in own]
+            raise ValueError(f"the state does not fit this model: missing {missing}, unexpected {unexpected}")
+        for name, held in own.items():
+            if tuple(np.shape(state[name])) != held.shape:
+                raise ValueError(
+                    f"{name} has shape {held.shape} in this model, but {np.shape(state[name])} in the state"
+                )
+        arrays = [held._fitted(state[name], f"{name!r}, the data") for name, held in own.items()]
+        for held, array in zip(own.values(), arrays):
+            held._replace(array)
+
+    def summary(self) -> str:
+        """A table of the layers, with the shapes and the number of their parameters."""
+        rows = [("name", "layer", "shapes", "parameters")]
+        for name, module in self.find(Module):
+            inner = {p for child in module.modules()[1:] for p in child.parameters()}
+            own = [p for p in module.parameters() if p not in inner]
+            if own or len(module.modules()) == 1:
+                shapes = ", ".join(str(p.shape) for p in own)
+                rows.append((name, type(module).__name__, shapes, f"{sum(p.size for p in own):,}"))
+        rows.append(("total", "", "", f"{sum(p.size for p in self.parameters()):,}"))
+        w = [max(map(len, column)) for column in zip(*rows)]
+        return "\n".join(f"{a:{w[0]}}  {b:{w[1]}}  {c:{w[2]}}  {d:>{w[3]}}" for a, b, c, d in rows)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} with {sum(p.size for p in self.parameters()):,} parameters"

@@ -1,0 +1,24 @@
+"""The table of ops. This package is NumPy alone: it knows nothing of graphs or of compiling."""
+
+# Importing a topic adds its ops to the tables.
+from . import (  # noqa: F401
+    activations,
+    arithmetic,
+    constants,
+    devices,
+    einsum,
+    elementary,
+    indexing,
+    joining,
+    linalg,
+    losses,
+    products,
+    rearranging,
+    reductions,
+    scans,
+    selection,
+    shape,
+)
+from .op import NUMPY, PRIMITIVES, Array, Function, Op, as_array
+
+__all__ = ["NUMPY", "PRIMITIVES", "Array", "Function", "Op", "as_array"]

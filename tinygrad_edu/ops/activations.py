@@ -1,0 +1,140 @@
+"""Activation functions and the softmax family. None of them overflows on large inputs."""
+
+import math
+
+import numpy as np
+
+from .op import Array, as_array, primitive, ufunc
+from .reductions import Axes, normalize_axes, unreduce
+from .selection import keep
+
+
+def _relu(x: Array) -> Array:
+    if type(x) is np.float64:  # a ufunc call would be most of the cost of a scalar op
+        return np.float64(0) if x < 0 else x
+    return np.maximum(x, 0)
+
+
+def _sigmoid(x: Array) -> Array:
+    # 1 / (1 + exp(-x)) for x ≥ 0, and exp(x) / (1 + exp(x)) below: the exponent is never positive.
+    small = np.exp(-np.abs(x * 1.0))
+    return np.maximum(small, x >= 0) / (1 + small)
+
+
+def _softplus(x: Array) -> Array:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x * 1.0)))
+
+
+def _gelu_gate(x: Array) -> Array:
+    return np.tanh(x * (_GELU_LINEAR + _GELU_CUBIC * (x * x)))
+
+
+def _gelu_rule(g: Array, out: Array, x: Array) -> Array:
+    gate = _gelu_gate(x)
+    return g * 0.5 * (1 + gate) * (1 + x * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * (x * x)))
+
+
+def _silu_rule(g: Array, out: Array, x: Array) -> Array:
+    gate = sigmoid(x)
+    return g * (gate + out * (1 - gate))
+
+
+_GELU_LINEAR = math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
+
+relu = primitive("relu", _relu, lambda g, out, x: keep(g, out != 0), kind="elementwise")
+tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out**2))
+sigmoid = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out), kind="elementwise")
+softplus = primitive("softplus", _softplus, lambda g, out, x: g * sigmoid(x), kind="elementwise")
+gelu = primitive("gelu", lambda x: 0.5 * x * (1 + _gelu_gate(x)), _gelu_rule, kind="elementwise")
+silu = primitive("silu", lambda x: x * _sigmoid(x), _silu_rule, kind="elementwise")
+
+relu.__doc__ = "max(x, 0). Its slope at 0 is 0."
+tanh.__doc__ = "The hyperbolic tangent."
+sigmoid.__doc__ = "1 / (1 + exp(-x))."
+softplus.__doc__ = "log(1 + exp(x))."
+gelu.__doc__ = "The Gaussian error linear unit, in its tanh form."
+silu.__doc__ = "x * sigmoid(x)."
+
+_leaky_relu = primitive(
+    "leaky_relu",
+    lambda x, slope: np.maximum(x, 0) + slope * np.minimum(x, 0),
+    lambda g, out, x, slope: keep(g, x > 0) + slope * keep(g, ~(x > 0)),
+    kind="elementwise",
+)
+_elu = primitive(
+    "elu",
+    lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
+    lambda g, out, x, alpha: g * np.where(x > 0, 1, alpha * np.exp(keep(x, ~(x > 0)))),
+    kind="elementwise",
+)
+
+
+def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    """x where it is positive, and `negative_slope * x` elsewhere."""
+    return _leaky_relu(as_array(x), slope=float(negative_slope))
+
+
+def elu(x: Array, alpha: float = 1.0) -> Array:
+    """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return _elu(as_array(x), alpha=float(alpha))
+
+
+def _shifted(x: Array, axis: Axes) -> Array:
+    """x less its largest entry, which changes no softmax and keeps exp at or under 1."""
+    x = x if x.dtype.kind == "f" else x.astype(float)
+    return x - x.max(axis=axis, keepdims=True) if x.size else x
+
+
+def _softmax_forward(x: Array, axis: Axes) -> Array:
+    weights = np.exp(_shifted(x, axis))
+    return weights / weights.sum(axis=axis, keepdims=True)
+
+
+def _log_softmax_forward(x: Array, axis: Axes) -> Array:
+    x = _shifted(x, axis)
+    return x - np.log(np.exp(x).sum(axis=axis, keepdims=True)) if x.size else x
+
+
+def _logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
+    top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
+    top = keep(top * 1.0, np.isfinite(top))
+    with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
+        total = np.log(np.exp(x - top).sum(axis=axis, keepdims=keepdims))
+    return total + top.reshape(total.shape)
+
+
+def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
+    possible = unreduce(out, x, axis) != -np.inf
+    return keep(unreduce(g, x, axis) * softmax(keep(x, possible), axis), possible)
+
+
+softmax_op = primitive(
+    "softmax",
+    _softmax_forward,
+    lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
+    kind="rowwise",
+)
+log_softmax_op = primitive(
+    "log_softmax",
+    _log_softmax_forward,
+    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+    kind="rowwise",
+)
+_logsumexp = primitive("logsumexp", _logsumexp_forward, _logsumexp_rule, kind="reduction")
+
+
+def softmax(x: Array, axis: Axes = -1) -> Array:
+    """exp(x), scaled to sum to 1 along `axis`."""
+    return softmax_op(as_array(x), axis=axis)
+
+
+def log_softmax(x: Array, axis: Axes = -1) -> Array:
+    """log(softmax(x)), which stays finite where the softmax rounds to 0."""
+    return log_softmax_op(as_array(x), axis=axis)
+
+
+def logsumexp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) along `axis`."""
+    x = as_array(x)
+    return _logsumexp(x, axis=normalize_axes(axis, x), keepdims=keepdims)

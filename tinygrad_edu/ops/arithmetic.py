@@ -1,0 +1,33 @@
+"""The arithmetic operators. In every rule, `g` is the gradient at the output, and `out` is the output."""
+
+import operator
+
+import numpy as np
+
+from .op import Array, ufunc
+
+
+def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
+    if isinstance(y, int | float) and y != 0:
+        return g * y * (x if y == 2 else x ** (y - 1))
+    # x**0 is flat even at x = 0, where the usual formula would give 0 * inf.
+    return g * y * x ** (y - 1.0 + ((x == 0) & (y == 0)))
+
+
+def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
+    return g * out * np.log(x + (x == 0))  # 0**y is flat: log(1) stands in for log(0)
+
+
+# Python's operators call the same NumPy code, and on scalars they are ten times quicker.
+add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, forward=operator.add)
+subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, forward=operator.sub)
+multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forward=operator.mul)
+divide = ufunc(
+    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, forward=operator.truediv
+)
+power = ufunc(np.power, _power_base, _power_exponent, forward=operator.pow)
+remainder = ufunc(
+    np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y), forward=operator.mod
+)
+negative = ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
+positive = ufunc(np.positive, lambda g, out, x: g, forward=operator.pos)

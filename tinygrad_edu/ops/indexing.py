@@ -1,0 +1,100 @@
+"""Reading entries by position, and its adjoint: adding entries back at those positions."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .op import Array, Op, Wrapper, as_array, implements, primitive
+
+# The arrays in an index are inputs of the op. The rest of it is an option, `key`, with ARRAY in their places.
+Key: TypeAlias = tuple[Any, ...]
+ARRAY = "array"
+
+
+def _fill(key: Key, arrays: Sequence[Array]) -> Key:
+    remaining = iter(arrays)
+    return tuple(next(remaining) if part is ARRAY else part for part in key) if arrays else key
+
+
+def _add_at(buffer: Array, g: Array, arrays: Sequence[Array], key: Key) -> None:
+    if arrays:
+        np.add.at(buffer, _fill(key, arrays), g)  # += would count a repeated position only once
+    else:
+        buffer[key] += g
+
+
+def _scatter_add(g: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:
+    out = np.zeros(shape, g.dtype, like=as_array(g))
+    _add_at(out, g, arrays, key)
+    return out
+
+
+index = primitive(
+    "index",
+    lambda x, *arrays, key: x[_fill(key, arrays)],
+    lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape),
+    kind="rearrangement",
+)
+scatter_add: Op = primitive(
+    "scatter_add",
+    _scatter_add,
+    lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key),
+    kind="rearrangement",
+)
+# Without this, a loop that reads each of n entries would build n gradients of n entries each.
+index.add_into = lambda buffer, g, out, x, *arrays, key: _add_at(buffer, g, arrays, key)
+
+
+def getitem(x: Array, key: Any) -> Array:
+    """x[key], for every kind of key that NumPy takes."""
+    parts: list[Any] = []
+    arrays = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, slice):
+            ends = (part.start, part.stop, part.step)
+            parts.append(slice(*[end if end is None else end.__index__() for end in ends]))
+        elif isinstance(part, Wrapper | list | tuple | range) or hasattr(part, "__len__"):
+            parts.append(ARRAY)
+            arrays.append(_as_positions(part))
+        else:
+            parts.append(part)
+    return index(x, *arrays, key=tuple(parts))
+
+
+def _as_positions(positions: Any) -> Array:
+    positions = as_array(positions)
+    return positions.astype(int) if positions.size == 0 and positions.dtype.kind == "f" else positions
+
+
+def along(a: Array, axis: int, part: Any) -> Key:
+    """The key that applies `part` to one axis of `a`."""
+    return (slice(None),) * normalize_axis_index(axis, a.ndim) + (part,)
+
+
+@implements(np.take)
+def take(a: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
+    a, indices = as_array(a), _as_positions(indices)
+    if axis is None or a.ndim == 0:
+        a, axis = a.ravel(), 0
+    if indices.dtype == bool:
+        indices = indices.astype(int)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"np.take's mode is 'raise', 'wrap' or 'clip', not {mode!r}")
+    if mode != "raise":
+        indices = indices % a.shape[axis] if mode == "wrap" else np.clip(indices, 0, a.shape[axis] - 1)
+    return getitem(a, along(a, axis, indices))
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+    if axis is None:
+        arr, axis = arr.ravel(), 0
+    if indices.ndim != arr.ndim:
+        raise ValueError(
+            f"indices of shape {indices.shape} need as many axes as the array, of shape {arr.shape}"
+        )
+    key = list(np.indices(arr.shape, sparse=True))
+    key[normalize_axis_index(axis, arr.ndim)] = indices
+    return getitem(arr, tuple(key))

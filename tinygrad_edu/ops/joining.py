@@ -1,0 +1,84 @@
+"""Joining arrays together, and cutting them apart."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .indexing import along
+from .op import NUMPY, Array, Function, as_array, implements, primitive
+from .shape import stand_in
+
+
+def _concatenate_rule(g: Array, out: Array, inputs: Any, position: int, axis: int, edges: list[int]) -> Array:
+    return g[along(g, axis, slice(edges[position], edges[position + 1]))]
+
+
+joined = primitive(
+    "concatenate",
+    lambda *arrays, axis, edges: np.concatenate(arrays, axis),
+    _concatenate_rule,
+    kind="rearrangement",
+    variadic=True,
+)
+stacked = primitive(
+    "stack",
+    lambda *arrays, axis: np.stack(arrays, axis),
+    lambda g, out, inputs, position, axis: g[along(g, axis, position)],
+    kind="rearrangement",
+    variadic=True,
+)
+
+
+def _pieces(arrays: Sequence[Array], dtype: Any) -> list[Array]:
+    return [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in arrays]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None) -> Array:
+    arrays = _pieces(arrays, dtype)
+    if axis is None:
+        arrays, axis = [a.ravel() for a in arrays], 0
+    lengths = (a.shape[axis] if -a.ndim <= axis < a.ndim else 0 for a in arrays)  # NumPy reports a bad axis
+    return joined(*arrays, axis=axis, edges=[0, *itertools.accumulate(lengths)])
+
+
+@implements(np.stack)
+def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array:
+    return stacked(*_pieces(arrays, dtype), axis=axis)
+
+
+@implements(np.hstack)
+def hstack(tup: Sequence[Array], *, dtype: Any = None) -> Array:
+    arrays = [np.atleast_1d(a) for a in tup]
+    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype)
+
+
+@implements(np.vstack)
+def vstack(tup: Sequence[Array], *, dtype: Any = None) -> Array:
+    return concatenate([np.atleast_2d(a) for a in tup], dtype=dtype)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Sequence[Array]) -> Array:
+    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in map(as_array, tup)], 1)
+
+
+@implements(np.append)
+def append(arr: Array, values: Array, axis: int | None = None) -> Array:
+    return concatenate([arr, values], axis)
+
+
+def _splitter(function: Function) -> Function:
+    def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+        if np.ndim(indices_or_sections) == 0:
+            lengths = (piece.shape[axis] for piece in function(stand_in(ary), indices_or_sections, axis))
+            indices_or_sections = list(itertools.accumulate(lengths))[:-1]
+        edges = itertools.pairwise([None, *indices_or_sections, None])
+        return [ary[along(ary, axis, slice(start, stop))] for start, stop in edges]
+
+    return split
+
+
+NUMPY.update({function: _splitter(function) for function in (np.split, np.array_split)})

@@ -1,0 +1,38 @@
+"""The ops behind the losses: those that need care to stay finite, and the check on class labels."""
+
+import numpy as np
+
+from .activations import sigmoid
+from .constants import flat
+from .op import Array, primitive
+from .selection import keep
+
+
+def _logistic_loss(z: Array, y: Array) -> Array:
+    # -y log σ(z) - (1 - y) log(1 - σ(z)), rearranged so that nothing overflows
+    return np.maximum(z, 0) - z * y + np.log1p(np.exp(-np.abs(z)))
+
+
+logistic_loss = primitive(
+    "logistic_loss",
+    _logistic_loss,
+    lambda g, out, z, y: g * (sigmoid(z) - y),
+    lambda g, out, z, y: -g * z,
+    kind="elementwise",
+)
+
+# -Σ y log p over the last axis. A class with y = 0 adds nothing, even where its log p is -inf.
+log_loss = primitive(
+    "log_loss",
+    lambda log_p, y: -(keep(log_p, y != 0) * y).sum(axis=-1),
+    lambda g, out, log_p, y: -g[..., None] * y,
+    lambda g, out, log_p, y: -g[..., None] * log_p,
+)
+
+
+@flat
+def checked(values: Array, valid: Array, *, message: str) -> Array:
+    """`values`, if `valid` is true everywhere. If not, a ValueError: `message` with the first bad value in it."""
+    if not valid.all():
+        raise ValueError(message.format(np.ravel(values)[np.argmin(valid)]))
+    return values

@@ -1,0 +1,104 @@
+"""The matrix product, and the products composed from it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .op import NUMPY, Array, as_array, implements, primitive
+
+
+def _rows(x: Array) -> Array:
+    """A stack of matrices as one tall matrix."""
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g[..., None] * b
+    if a.ndim == 1:
+        return (b @ g[..., None])[..., 0]
+    return g @ b.swapaxes(-1, -2)
+
+
+def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
+    if b.ndim == 1:
+        return g.ravel() @ _rows(a)
+    if a.ndim == 1:
+        return a[:, None] * g[..., None, :]
+    if b.ndim == 2:
+        return _rows(a).T @ _rows(g)
+    return a.swapaxes(-1, -2) @ g
+
+
+matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul_right)
+
+# z = x Wᵀ + b. As one op rather than three, it makes a small network's step about a fifth quicker.
+linear = primitive(
+    "linear",
+    lambda x, weight, bias=None: x @ weight.T if bias is None else x @ weight.T + bias,
+    lambda g, out, x, weight, bias=None: g @ weight,
+    lambda g, out, x, weight, bias=None: _rows(g).T @ _rows(x),
+    lambda g, out, x, weight, bias: g,
+)
+
+
+@implements(np.tensordot)
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    a, b = as_array(a), as_array(b)
+    of_a, of_b = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
+    shared = [a.shape[i] for i in of_a]
+    if shared != [b.shape[i] for i in of_b]:
+        raise ValueError(f"cannot sum axes {of_a} of shape {a.shape} against axes {of_b} of shape {b.shape}")
+    k = len(shared)
+    a, b = np.moveaxis(a, of_a, range(-k, 0)), np.moveaxis(b, of_b, range(k))
+    left, right = a.shape[: a.ndim - k], b.shape[k:]
+    size = math.prod(shared)
+    return (a.reshape(math.prod(left), size) @ b.reshape(size, math.prod(right))).reshape(left + right)
+
+
+@implements(np.dot)
+def dot(a: Array, b: Array) -> Array:
+    if np.ndim(a) == 0 or np.ndim(b) == 0:
+        return np.multiply(a, b)
+    return matmul(a, b) if np.ndim(b) <= 2 else tensordot(a, b, (-1, -2))
+
+
+@implements(np.inner)
+def inner(a: Array, b: Array) -> Array:
+    return np.multiply(a, b) if np.ndim(a) == 0 or np.ndim(b) == 0 else tensordot(a, b, (-1, -1))
+
+
+@implements(np.outer)
+def outer(a: Array, b: Array) -> Array:
+    return np.ravel(a)[:, None] * np.ravel(b)
+
+
+@implements(np.kron)
+def kron(a: Array, b: Array) -> Array:
+    a, b = as_array(a), as_array(b)
+    pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape))
+    blocks = a.reshape([n for i, _ in pairs for n in (i, 1)]) * b.reshape(
+        [n for _, j in pairs for n in (1, j)]
+    )
+    return blocks.reshape([i * j for i, j in pairs])
+
+
+@implements(np.cross)
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = np.moveaxis(as_array(a), axisa, -1), np.moveaxis(as_array(b), axisb, -1)
+    if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
+        raise ValueError(f"np.cross needs vectors of length 2 or 3, not {a.shape[-1]} and {b.shape[-1]}")
+    if a.shape[-1] == b.shape[-1] == 2:
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    a, b = (v if v.shape[-1] == 3 else np.concatenate([v, np.zeros_like(v[..., :1])], -1) for v in (a, b))
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    return np.moveaxis(
+        a[..., following] * b[..., preceding] - a[..., preceding] * b[..., following], -1, axisc
+    )

@@ -1,0 +1,121 @@
+"""Flipping, repeating, padding and taking diagonals, all composed from indexing, joining and reshaping."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .constants import beside
+from .indexing import ARRAY, along, scatter_add
+from .op import NUMPY, Array, implements
+from .selection import keep
+
+
+@implements(np.flip)
+def flip(m: Array, axis: Any = None) -> Array:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
+
+
+NUMPY[np.flipud] = lambda m: flip(m, 0)
+NUMPY[np.fliplr] = lambda m: flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Array:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    for _ in range(k % 4):
+        m = np.swapaxes(flip(m, second), first, second)
+    return m
+
+
+@implements(np.roll)
+def roll(a: Array, shift: Any, axis: Any = None) -> Array:
+    if axis is None:
+        return roll(a.ravel(), shift, 0).reshape(a.shape)
+    for step, i in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):
+        cut = -int(step) % (a.shape[i] or 1)
+        a = np.concatenate([a[along(a, i, slice(cut, None))], a[along(a, i, slice(cut))]], int(i))
+    return a
+
+
+@implements(np.tile)
+def tile(A: Array, reps: Any) -> Array:
+    reps = tuple(reps) if np.iterable(reps) else (reps,)
+    pairs = list(zip((1,) * (A.ndim - len(reps)) + reps, (1,) * (len(reps) - A.ndim) + A.shape))
+    spaced = A.reshape([n for _, length in pairs for n in (1, length)])
+    copies = np.broadcast_to(spaced, [n for pair in pairs for n in pair])
+    return copies.reshape([times * length for times, length in pairs])
+
+
+@implements(np.repeat)
+def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
+    if axis is None or a.ndim == 0:
+        a, axis = a.ravel(), 0
+    return a[along(a, axis, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats)))]
+
+
+@implements(np.pad)
+def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(
+            f"np.pad with mode={mode!r} is not supported on a Tensor; "
+            "use 'constant', 'edge', 'reflect', 'symmetric' or 'wrap'"
+        )
+    if isinstance(pad_width, dict):
+        by_axis = dict(zip(normalize_axis_tuple(list(pad_width), array.ndim), pad_width.values()))
+        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
+    widths, values = (np.broadcast_to(pairs, (array.ndim, 2)) for pairs in (pad_width, constant_values))
+    for axis, width in enumerate(widths.tolist()):
+        if mode == "constant":
+            before, after = (
+                np.full_like(
+                    array, values[axis, end], shape=(*array.shape[:axis], n, *array.shape[axis + 1 :])
+                )
+                for end, n in enumerate(width)
+            )
+            array = np.concatenate([before, array, after], axis)
+        else:
+            array = array[along(array, axis, np.pad(np.arange(array.shape[axis]), width, mode))]  # type: ignore[call-overload]
+    return array
+
+
+def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
+    i = np.arange(max(0, -offset), min(rows, columns - offset))
+    return i, i + offset
+
+
+@implements(np.diagonal)
+def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    return a[..., *_diagonal_positions(a.shape[-2], a.shape[-1], offset)]
+
+
+@implements(np.trace)
+def trace(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
+    return np.sum(diagonal(a, offset, axis1, axis2), axis=-1, dtype=dtype)
+
+
+@implements(np.diag)
+def diag(v: Array, k: int = 0) -> Array:
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"np.diag takes a vector or a matrix, not an array of shape {v.shape}")
+    n = len(v) + abs(k)
+    return scatter_add(v, *_diagonal_positions(n, n, k), key=(ARRAY, ARRAY), shape=(n, n))
+
+
+def _lower_triangle(m: Array, k: int) -> Array:
+    return beside(m, constant=np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool))
+
+
+@implements(np.tril)
+def tril(m: Array, k: int = 0) -> Array:
+    return keep(m, _lower_triangle(m, k))
+
+
+@implements(np.triu)
+def triu(m: Array, k: int = 0) -> Array:
+    return keep(m, ~_lower_triangle(m, k - 1))

@@ -1,0 +1,99 @@
+"""Ops that change an array's shape or the order of its axes, and leave its entries as they are."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from .op import NUMPY, Array, Function, as_array, implements, primitive
+
+
+def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
+    if isinstance(x, np.generic) and type(x) is x.dtype.type and len(shape) == 1 and shape[0] < 1000:
+        return np.full(shape, x)  # every backward pass of a mean loss comes here, and this is 3 times quicker
+    return np.broadcast_to(x, shape)
+
+
+# The engine undoes broadcasting after every rule, so the first rule has nothing left to do.
+broadcast = primitive("broadcast_to", _broadcast, lambda g, out, x, shape: g, kind="elementwise")
+reshaped = primitive(
+    "reshape",
+    lambda x, shape: x.reshape(shape),
+    lambda g, out, x, shape: g.reshape(x.shape),
+    kind="rearrangement",
+)
+transposed = primitive(
+    "transpose",
+    lambda x, axes: x.transpose(axes),
+    lambda g, out, x, axes: g.transpose([axes.index(i) for i in range(len(axes))]),
+    kind="rearrangement",
+)
+
+
+def stand_in(a: Array) -> Array:
+    """An array of `a`'s shape that takes no memory, for asking NumPy what shape a function would give."""
+    return np.broadcast_to(False, np.shape(a))
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Array, shape: Any) -> Array:
+    return broadcast(array, shape=np.broadcast_shapes(shape))
+
+
+@implements(np.reshape)
+def reshape(
+    a: Array, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: Any = None
+) -> Array:
+    shape = newshape if shape is None else shape
+    shape = tuple(shape) if np.iterable(shape) else (shape,)
+    if order not in ("C", "F"):
+        raise ValueError(
+            f"order={order!r} depends on the layout in memory, which a Tensor hides; use 'C' or 'F'"
+        )
+    return reshaped(a, shape=shape) if order == "C" else reshaped(a.T, shape=shape[::-1]).T
+
+
+@implements(np.ravel)
+def ravel(a: Array, order: str = "C") -> Array:
+    return reshape(a, a.size, order)
+
+
+@implements(np.transpose)
+def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
+    return transposed(
+        a, axes=tuple(range(a.ndim))[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    )
+
+
+@implements(np.swapaxes)
+def swapaxes(a: Array, axis1: int, axis2: int) -> Array:
+    i, j = normalize_axis_tuple((axis1, axis2), a.ndim, allow_duplicate=True)
+    return transposed(a, axes=tuple({i: j, j: i}.get(k, k) for k in range(a.ndim)))
+
+
+@implements(np.matrix_transpose)
+def matrix_transpose(x: Array) -> Array:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis)
+def moveaxis(a: Array, source: Any, destination: Any) -> Array:
+    numbered = np.empty(range(a.ndim))  # axis i has length i, so the new shape spells out the new order
+    return transposed(a, axes=np.moveaxis(numbered, source, destination).shape)
+
+
+def _as_reshape(function: Function) -> Function:
+    return lambda a, *args, **kwargs: reshaped(a, shape=function(stand_in(a), *args, **kwargs).shape)
+
+
+def _for_each(function: Function) -> Function:
+    def each(*arrays: Array) -> Array:
+        results = tuple(_as_reshape(function)(as_array(a)) for a in arrays)
+        return results[0] if len(results) == 1 else results
+
+    return each
+
+
+NUMPY.update({function: _as_reshape(function) for function in (np.squeeze, np.expand_dims)})
+NUMPY.update({function: _for_each(function) for function in (np.atleast_1d, np.atleast_2d, np.atleast_3d)})

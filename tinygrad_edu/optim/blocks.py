@@ -1,0 +1,85 @@
+"""Feeds an update rule pieces of the size that NumPy is quickest on.
+
+Small parameters are joined, so that they share the cost of each NumPy call. Large ones are cut up, so that the
+rule's temporaries stay in the processor's cache.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..ops import Array, Function
+from ..ops.devices import device_of, move
+
+PIECE = 30_000  # entries
+
+
+class Block:
+    """Some parameters of one dtype, with their optimizer state laid end to end."""
+
+    def __init__(self, params: list[Tensor], n_states: int) -> None:
+        self.params = params
+        self.steps = np.zeros(len(params))  # how often each has been updated
+        edges = [0, *itertools.accumulate(p.size for p in params)]
+        self._spans = [
+            (slice(start, stop), p.shape) for (start, stop), p in zip(itertools.pairwise(edges), params)
+        ]
+        self._hold([move(np.zeros(edges[-1], params[0].dtype), params[0].device) for _ in range(n_states)])
+
+    def _hold(self, flat: list[Array]) -> None:
+        self._flat = flat
+        self.states = [[array[span].reshape(shape) for array in flat] for span, shape in self._spans]
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._hold(self._flat)  # copying turned the views into separate arrays
+
+    def update(self, change: Function, separately: bool) -> None:
+        """Subtract `change(w, g, t, *state)` from each parameter that has a gradient."""
+        device = device_of(self.params[0]._array)
+        if self._flat and device_of(self._flat[0]) != device:  # the model has been moved
+            self._hold([move(array, device) for array in self._flat])
+
+        grads = [p._grad for p in self.params]
+        ready = [g is not None for g in grads]
+        self.steps += 1 if all(ready) else ready
+        steps = self.steps.tolist()
+        if separately or not all(ready) or min(steps) != max(steps):
+            for p, g, t, state in zip(self.params, grads, steps, self.states):
+                if g is not None:
+                    p._replace(p._array - change(p._array, g, t, *state))
+            return
+
+        w, g = _join([p._array for p in self.params]), _join(grads)
+        if w.size <= PIECE or device != "cpu":
+            new = w - change(w, g, steps[0], *self._flat)
+        else:
+            new = np.empty_like(w)  # a graph may still hold the old weights
+            for piece in (slice(start, start + PIECE) for start in range(0, w.size, PIECE)):
+                state = [array[piece] for array in self._flat]
+                np.subtract(w[piece], change(w[piece], g[piece], steps[0], *state), out=new[piece])
+        for p, (span, shape) in zip(self.params, self._spans):
+            p._replace(new[span].reshape(shape) if shape else new[span.start])
+
+
+def _join(arrays: Sequence[Array]) -> Array:
+    return arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+
+
+def pack(params: Sequence[Tensor], n_states: int) -> list[Block]:
+    """Share the parameters out into blocks: a large one alone, small ones together."""
+    groups: list[list[Tensor]] = []
+    filling: dict[Any, tuple[list[Tensor], int]] = {}
+    for p in params:
+        group, size = filling.get((p.dtype, p.device), ([], 0))
+        if p.size > PIECE // 2 or size + p.size > PIECE:
+            group, size = [], 0
+        if not group:
+            groups.append(group)
+        group.append(p)
+        if p.size <= PIECE // 2:
+            filling[p.dtype, p.device] = group, size + p.size
+    return [Block(group, n_states) for group in groups]

@@ -1,0 +1,52 @@
+"""Learning-rate schedules. Call `step()` once after each epoch."""
+
+import math
+
+from .optimizer import Optimizer
+
+
+class Schedule:
+    """Sets `optimizer.lr` to `rate(epoch)`. To resume, start from the first rate and give the `epoch` reached."""
+
+    def __init__(self, optimizer: Optimizer, epoch: int = 0) -> None:
+        self.optimizer, self.first_lr, self.epoch = optimizer, optimizer.lr, epoch
+        optimizer.lr = self.rate(epoch)
+
+    def rate(self, epoch: int) -> float:
+        """The learning rate for `epoch`, counted from 0."""
+        raise NotImplementedError
+
+    def step(self) -> None:
+        """Move on to the next epoch's rate."""
+        self.epoch += 1
+        self.optimizer.lr = self.rate(self.epoch)
+
+
+def _epochs(name: str, count: int) -> int:
+    if count < 1:
+        raise ValueError(f"{name} is a number of epochs, at least 1, not {count}")
+    return count
+
+
+class StepLR(Schedule):
+    """Multiplies the rate by `gamma` every `step_size` epochs."""
+
+    def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, epoch: int = 0) -> None:
+        self.step_size, self.gamma = _epochs("step_size", step_size), gamma
+        super().__init__(optimizer, epoch)
+
+    def rate(self, epoch: int) -> float:
+        return self.first_lr * self.gamma ** (epoch // self.step_size)
+
+
+class CosineAnnealingLR(Schedule):
+    """Lowers the rate to `eta_min` over `T_max` epochs, along half a cosine wave."""
+
+    def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, epoch: int = 0) -> None:
+        self.T_max, self.eta_min = _epochs("T_max", T_max), eta_min
+        super().__init__(optimizer, epoch)
+
+    def rate(self, epoch: int) -> float:
+        return (
+            self.eta_min + (self.first_lr - self.eta_min) * (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+        )
