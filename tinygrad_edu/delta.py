@@ -39,7 +39,8 @@ def _gelu_tanh(z: Array) -> Array:
 def _gelu_slope(z: Array) -> Array:
     t = _gelu_tanh(z)
     inner_slope = math.sqrt(2 / math.pi) * (1 + 3 * 0.044715 * z**2)
-    return (1 + t) / 2 + z / 2 * (1 - t**2) * inner_slope
+    slope: Array = (1 + t) / 2 + z / 2 * (1 - t**2) * inner_slope
+    return slope
 
 
 ACTIVATIONS: dict[str, Activation] = {

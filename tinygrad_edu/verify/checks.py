@@ -1,0 +1,240 @@
+"""The gradient checks: `gradcheck` at one point, `check` and `check_vjp` on drawn inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from hypothesis.strategies import SearchStrategy
+
+from ..engine.containers import leaves
+from ..engine.custom import NoHigherDerivative
+from ..ops import Function
+from . import strategies
+from .compare import Comparison, Fault, Finding
+from .explain import assignments, describe, entry, subscript
+from .point import Array, Inputs, Point, Subject, is_float
+from .report import GradientError, Inconclusive, Report, name_of
+from .search import Search, as_inputs, require_repeatable
+from .strategies import Domain
+from .subjects import Unpacked, argument_names, from_engine, from_numpy, required_names
+
+_WHY_SKIPPED = "outside the domain, at a kink, or lost in rounding"
+
+
+@np.errstate(all="ignore")
+def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, rng: Any = None) -> Report:
+    """Check the engine's derivatives of `f` at one point, up to `order`, against numerical ones.
+
+    Arguments may be numbers, arrays, tensors, lists and dicts of arrays, or models:
+    `gradcheck(lambda model: model.loss(x, y), model)`. `f` gets float64 copies. Integer arrays beside them
+    are passed through as they are. `upstream` is the gradient at the output; by default it is random.
+    """
+    rng, call = np.random.default_rng(rng), Unpacked(f, _with_arrays(arrays))
+    inputs, compared, skipped = as_inputs(call.inputs), 0, 0
+    if not any(map(is_float, inputs)):
+        raise Inconclusive("There is nothing to differentiate: give gradcheck the function's arguments too.")
+    call.require_use_of_copies(inputs)
+    for n in _orders(order):
+        subject, extend = from_engine(call, call.names, n)
+        weights = partial(_weights, upstream if n == 1 else None, rng)
+        point = Point(_with_upstream_names(subject, inputs), extend(inputs), weights)
+        require_repeatable(point)
+        comparison = Comparison(rng)
+        if fault := comparison.fault(point):
+            raise _engine_error(fault, f, n, printable=call.is_flat)
+        if not comparison.compared:
+            reason = (
+                "every output is NaN or infinite" if not point.finite.any() else f"each is {_WHY_SKIPPED}"
+            )
+            raise Inconclusive(f"No {_title(n)} could be compared: {reason}. Try another point.")
+        compared, skipped = compared + comparison.compared, skipped + comparison.skipped
+    return _passed(compared, skipped, 1, point.eps)
+
+
+@np.errstate(all="ignore")
+def check(
+    f: Function,
+    signature: str | None = None,
+    *,
+    inputs: SearchStrategy[Any] | None = None,
+    domain: Domain | None = None,
+    order: int = 1,
+    max_examples: int = 100,
+    rng: Any = None,
+) -> Report:
+    """Search for inputs at which the engine's derivatives of `f`, up to `order`, are wrong.
+
+    With no `signature` the inputs broadcast against each other; "(m,k),(k,n)" ties their shapes.
+    `domain=(low, high)` bounds their values. Or give `inputs`, a Hypothesis strategy of argument tuples,
+    whose integer arrays are not differentiated.
+    """
+    strategy, seed = _strategy(f, signature, inputs, domain), _seed(rng)
+    searches = []
+    for n in _orders(order):
+        searches.append(Search(*from_engine(f, argument_names(f), n)))
+        _run(searches[-1], strategy, max_examples, seed, partial(_engine_error, f=f, order=n))
+    return _total(searches)
+
+
+@np.errstate(all="ignore")
+def check_vjp(
+    forward: Function,
+    backward: Function,
+    signature: str | None = None,
+    *,
+    inputs: SearchStrategy[Any] | None = None,
+    domain: Domain | None = None,
+    max_examples: int = 100,
+    rng: Any = None,
+) -> Report:
+    """Like `check`, for NumPy code that uses no engine.
+
+    `backward(g, *inputs)` is given the gradient at the output of `forward(*inputs)`, and returns one gradient
+    per float input, in a tuple if there are several.
+    """
+    search = Search(from_numpy(forward, backward))
+    strategy = _strategy(forward, signature, inputs, domain)
+    _run(search, strategy, max_examples, _seed(rng), partial(_numpy_error, backward=backward))
+    return _total([search])
+
+
+def _with_arrays(args: Sequence[Any]) -> list[Any]:
+    """Lists of numbers become arrays. Whole numbers become floats if nothing else could be differentiated."""
+
+    def whole(x: Any) -> bool:
+        return isinstance(x, Integral) or (hasattr(x, "dtype") and np.dtype(x.dtype).kind in "iu")
+
+    def numbers(x: Any) -> bool:
+        return isinstance(x, list) and all(isinstance(leaf, Real) for leaf in leaves(x))
+
+    converted = [np.array(x) if numbers(x) else x for x in args]
+    if all(whole(x) or isinstance(x, str) for x in leaves(converted)) and (
+        found := list(filter(whole, converted))
+    ):
+        converted = [np.array(x, float) if x is found[0] else x for x in converted]
+    return converted
+
+
+def _orders(order: int) -> range:
+    if not isinstance(order, Integral) or order < 1:
+        raise ValueError(
+            f"order must be 1 for gradients, 2 for second derivatives too, and so on; got {order!r}"
+        )
+    return range(1, order + 1)
+
+
+def _title(order: int) -> str:
+    return "gradient" if order == 1 else f"derivative of order {order}"
+
+
+def _weights(upstream: Any, rng: np.random.Generator, size: int) -> Array:
+    if upstream is None:
+        return strategies.upstream(10 * int(rng.integers(1, 2**32)), size)
+    weights: Array = np.concatenate(
+        upstream if isinstance(upstream, tuple) else [upstream], axis=None, dtype=float
+    )
+    if weights.size != size:
+        raise ValueError(f"upstream has {weights.size} entries, but the output has {size}; give one for each")
+    return weights
+
+
+def _seed(rng: Any) -> int:
+    return int(rng if isinstance(rng, Integral) else np.random.default_rng(rng).integers(10**6))
+
+
+def _strategy(f: Function, signature: str | None, inputs: Any, domain: Domain | None) -> SearchStrategy[Any]:
+    if inputs is None:
+        if signature is None and not required_names(f):
+            raise TypeError(
+                "cannot tell how many inputs the function takes; give a signature, such as '(n),(n)'"
+            )
+        return strategies.arguments(len(required_names(f)) if signature is None else signature, domain)
+    if signature is not None or domain is not None:
+        raise ValueError("inputs= sets the shapes and the values itself; leave out signature and domain")
+    if not isinstance(inputs, SearchStrategy):
+        raise TypeError(f"inputs must be a Hypothesis strategy, such as st.just((x, y)); got {inputs!r:.80}")
+    return inputs
+
+
+def _run(
+    search: Search,
+    strategy: SearchStrategy[Any],
+    max_examples: int,
+    seed: int,
+    error: Callable[[Fault], Exception],
+) -> None:
+    search.run(strategy, max_examples, seed)
+    if search.fault:
+        raise error(search.fault)
+    if search.compared:
+        return
+    if search.refusal and search.refused == search.examples:
+        raise Inconclusive(
+            f"The function raised on all {search.examples} examples, the last time {search.refusal!r}. "
+            "If it needs certain shapes or values, give a signature, domain= or inputs=."
+        ) from search.refusal
+    raise Inconclusive(
+        f"Nothing could be compared in {search.examples} examples: every derivative was {_WHY_SKIPPED}. "
+        "Use domain= or inputs= to say where the function is smooth."
+    )
+
+
+def _total(searches: list[Search]) -> Report:
+    return _passed(
+        sum(search.compared for search in searches),
+        sum(search.skipped for search in searches),
+        sum(search.examples - search.refused for search in searches),
+        max(search.eps for search in searches),
+        sum(search.refused for search in searches),
+    )
+
+
+def _passed(compared: int, skipped: int, examples: int, eps: float, refused: int = 0) -> Report:
+    lines = [f"Passed: {compared} derivatives agree with numerical ones, at {examples} point(s)."]
+    if skipped:
+        lines.append(f"{skipped} were skipped: {_WHY_SKIPPED}.")
+    if refused:
+        lines.append(f"The function raised at {refused} other point(s).")
+    if eps > np.finfo(np.float64).eps:
+        lines.append("It works in less than float64, so faults under about 0.1% can go unseen.")
+    return Report(" ".join(lines), compared, skipped, examples)
+
+
+def _with_upstream_names(subject: Subject, inputs: Inputs) -> Subject:
+    """A higher derivative has upstream gradients as inputs, after the function's own."""
+    return replace(subject, names=[*map(subject.name, range(len(inputs))), *["the upstream gradient g"] * 9])
+
+
+def _engine_error(fault: Fault, f: Function, order: int, printable: bool = True) -> Exception:
+    point = fault.point
+    inputs = point.inputs[: len(point.inputs) + 1 - order]
+    point.subject = _with_upstream_names(point.subject, inputs)
+    if isinstance(fault.evidence, NoHigherDerivative):
+        return Inconclusive(f"No {_title(order)} could be compared: {fault.evidence}")
+    names = list(point.subject.names[: len(inputs)])
+    given, option = ([point.g], "upstream=g") if order == 1 else ([], f"order={order}")
+    example = assignments([*names, "g"], [*inputs, *given]) if printable else []
+    call = f"verify.gradcheck({name_of(f, 'f')}, {', '.join(names)}, {option})"
+    return _error(fault, _title(order), example and [*example, call], inputs)
+
+
+def _numpy_error(fault: Fault, backward: Function) -> Exception:
+    point, evidence = fault.point, fault.evidence
+    names = [point.subject.name(i) for i in range(len(point.inputs))]
+    example = assignments([*names, "g"], [*point.inputs, point.g])
+    call = f"{name_of(backward, 'backward')}(g, {', '.join(names)})"
+    if isinstance(evidence, Finding) and (found := entry(evidence)):
+        (i, index), (expected, error, _) = found, evidence.numerical
+        call += f"[{point.floats.index(i)}]" if len(point.floats) > 1 else ""
+        tolerance = abs(evidence.claimed - expected) / 10 if np.isfinite(evidence.claimed) else error
+        call = f"assert abs({call}{subscript(index)} - {expected if abs(expected) > error else 0:.10g}) <= {tolerance:.0e}"
+    return _error(fault, "gradient", example and [*example, call], point.inputs)
+
+
+def _error(fault: Fault, title: str, example: list[str], inputs: Inputs) -> GradientError:
+    error = GradientError(describe(fault, title, example), inputs)
+    error.__cause__ = fault.evidence if isinstance(fault.evidence, Exception) else None
+    return error

@@ -1,0 +1,197 @@
+"""Compare a backward pass with numerical derivatives at one point."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .numeric import UNKNOWN, Slope, slope
+from .point import Array, Direction, Point, largest
+
+MAX_ELEMENTS = 1000  # with more than this in all, large arrays are checked along directions
+SAMPLES = 8  # entries of such an array that are checked singly as well
+
+
+class Finding(NamedTuple):
+    """The claimed slope in one direction, against the numerical one."""
+
+    verdict: Literal["right", "wrong", "unknown"]
+    direction: Direction
+    claimed: float
+    numerical: Slope
+
+
+@dataclass
+class Fault:
+    """A wrong gradient: the finding that shows it, or the error that the backward pass ended in."""
+
+    point: Point
+    evidence: Finding | Exception
+    isolated: bool = False
+    """Wrong at exactly this point, though right all around it."""
+    tied: bool = False
+    """Wrong only when equal entries move together."""
+
+
+def element(point: Point, position: int, index: int) -> Direction:
+    """The direction in which one entry moves, given by its flat index."""
+    v = np.zeros(point.inputs[position].shape)
+    v.flat[index] = 1
+    return {position: v}
+
+
+class Comparison:
+    """Judges the gradients at one point, and counts how many agreed and how many could not be judged.
+
+    `typical` is given when a search drew the point: the usual size of this function's gradients. A search
+    visits extremes that nobody asked about, where a right formula may overflow or round badly, so that is
+    excused. At a point that the user chose, it is reported.
+    """
+
+    def __init__(self, rng: np.random.Generator, typical: float | None = None) -> None:
+        self.rng, self.typical = rng, typical
+        self.compared = self.skipped = self.kinks = 0
+
+    def fault(self, point: Point) -> Fault | None:
+        """The first fault at a point, if it has one."""
+        if not point.weight:
+            self.skipped += sum(point.inputs[i].size for i in point.floats)
+            return None
+        try:
+            point.claimed  # noqa: B018 (runs the backward pass)
+        except Exception as error:
+            # A singular matrix or an overflow says that the point is outside the rule's domain.
+            if self.typical is None or not isinstance(error, np.linalg.LinAlgError | ArithmeticError):
+                return Fault(point, error)
+            self.skipped += sum(point.inputs[i].size for i in point.floats)
+            return None
+        for direction in self._directions(point):
+            finding = self.judge(point, direction)
+            if finding.verdict == "wrong" and (fault := self._confirm(point, self._narrow(point, finding))):
+                return fault
+            self.compared += finding.verdict == "right"
+            self.skipped += finding.verdict != "right"
+            self.kinks += finding.numerical.kink
+        return self._fault_at_ties(point) if self.kinks else None
+
+    def judge(self, point: Point, direction: Direction) -> Finding:
+        """Compare the claimed and the numerical slope in one direction."""
+        claimed, line = point.claimed_along(direction), point.line(direction)
+        defined = bool(point.finite.all())
+        if not defined and not 0 < abs(claimed) < math.inf:  # it may feed only the undefined outputs
+            return Finding("unknown", direction, claimed, UNKNOWN)
+        slack = self._slack(point, direction, line.x)
+        zero = point.eps**0.6 * point.weight  # a smaller slope counts as compared, whatever its digits
+        found = slope(line, claimed, min(slack, zero))
+        gap = abs(claimed - found.value)
+        verdict: Literal["right", "wrong", "unknown"]
+        if found.kink:  # any slope between those of the two sides will do, and others are conventions
+            verdict = "right" if gap <= found.error else "unknown"
+        elif not math.isfinite(claimed):
+            verdict = "wrong" if found.error <= max(1e-3 * abs(found.value), zero) else "unknown"
+        elif gap > found.error + line.rtol * abs(found.value) + slack:
+            verdict = "wrong"
+        else:
+            verdict = "right" if max(found.error, gap) <= max(1e-3 * abs(found.value), zero) else "unknown"
+        return Finding(verdict, direction, claimed, found)
+
+    def _slack(self, point: Point, direction: Direction, x: float) -> float:
+        """The rounding error that a right backward pass may itself have."""
+        length = sum(float(np.linalg.norm(v)) for v in direction.values())
+        slack = 100 * point.eps * length * max(largest(point.claimed[i]) for i in direction)
+        if self.typical is not None:
+            slack += point.eps ** (2 / 3) * length * self.typical * largest(point.weights)
+            slack += 10 * point.eps * point.size / max(x, 1e-9) if x else 0  # rules often divide by x
+        return float(slack)
+
+    def _directions(self, point: Point) -> Iterator[Direction]:
+        few = sum(point.inputs[i].size for i in point.floats) <= MAX_ELEMENTS
+        for i in point.floats:
+            x = point.inputs[i]
+            indices = np.flatnonzero(np.isfinite(x))
+            if not few and indices.size > 2 * SAMPLES:
+                yield from self._random_directions(point, i)
+                steepest = indices[np.argmax(np.abs(point.claimed[i].flat[indices]))]  # or the first NaN
+                indices = np.array([steepest, *self.rng.choice(indices, SAMPLES, replace=False)])
+            for index in indices:
+                yield element(point, i, index)
+
+    def _random_directions(self, point: Point, i: int) -> Iterator[Direction]:
+        x, grad = point.inputs[i], point.claimed[i]
+        usable = np.isfinite(x) & np.isfinite(grad)
+        # Steps in proportion to x leave zeros, where kinks are, alone. Dividing by the claimed gradient
+        # gives its small entries as much say as its large ones.
+        for scale in (1.0, x, x / np.maximum(np.abs(grad), 1e-3 * largest(grad) or 1)):
+            v = np.where(usable, self._random(x.shape) * scale, 0.0)
+            if v.any():
+                yield {i: v / largest(v)}
+
+    def _random(self, shape: tuple[int, ...]) -> Array:
+        return np.asarray(self.rng.uniform(0.5, 1, shape) * self.rng.choice([-1, 1], shape))
+
+    def _narrow(self, point: Point, finding: Finding) -> Finding:
+        """Halve a wrong direction again and again, down to one entry if the fault still shows there."""
+        ((i, v),) = finding.direction.items()
+        moving = np.flatnonzero(v)
+        if moving.size == 1:
+            return finding
+        for half in np.array_split(moving, 2):
+            part = np.zeros(v.shape)
+            part.flat[half] = v.flat[half] if half.size > 1 else 1
+            narrower = self.judge(point, {i: part})
+            if narrower.verdict == "wrong":
+                return self._narrow(point, narrower)
+        return finding
+
+    def _confirm(self, point: Point, finding: Finding) -> Fault | None:
+        """Tell a fault from a kink that hides, as in relu(x) − relu(−x) at 0, by looking close by."""
+        if self.typical is not None and point.out_of_range:
+            return None
+        if self.typical is not None and not math.isfinite(finding.claimed) and point.extent > 300:
+            return None  # exp(x)² overflows, in a library that doesn't tell NumPy
+        with suppress(Exception):  # raised if the point is on the edge of the domain
+            if self.judge(self._nearby(point), finding.direction).verdict == "wrong":
+                return Fault(point, finding)
+            if not point.subject.composed(point.inputs) and self._smooth_around(point, finding):
+                return Fault(point, finding, isolated=True)
+        return None
+
+    def _nearby(self, point: Point) -> Point:
+        xs = {i: np.nan_to_num(point.inputs[i], posinf=0, neginf=0) for i in point.floats}
+        jitter = {i: self._random(x.shape) * np.where(x == 0, 1, x) for i, x in xs.items()}
+        return point.at(point.shifted(jitter, point.eps**0.4))
+
+    def _smooth_around(self, point: Point, finding: Finding) -> bool:
+        """Whether the gradient is the same on every side of the point, and is the numerical one."""
+        around = [self._nearby(point) for _ in range(16)]
+        grads = np.array([np.concatenate(list(near.claimed.values()), axis=None) for near in around])
+        gap = np.fmin(abs(finding.claimed - finding.numerical.value), largest(grads))
+        return bool(
+            np.ptp(grads, axis=0).max() <= 1e-3 * largest(grads)
+            and all(
+                abs(p.claimed_along(finding.direction) - finding.numerical.value) < gap / 10 for p in around
+            )
+        )
+
+    def _fault_at_ties(self, point: Point) -> Fault | None:
+        """Where max has a tie it is still smooth if the tied entries move together: count them once."""
+        direction = self._keeping_ties(point)
+        if point.out_of_range or not any(v.any() for v in direction.values()):
+            return None
+        finding = self.judge(point, direction)
+        if finding.verdict != "wrong" or not math.isfinite(finding.claimed):
+            return None
+        with suppress(Exception):  # raised if the point is on the edge of the domain
+            further = point.at(point.shifted(self._keeping_ties(point), point.eps**0.4))
+            if self.judge(further, direction).verdict == "wrong":
+                return Fault(point, finding, tied=True)
+        return None
+
+    def _keeping_ties(self, point: Point) -> Direction:
+        xs = {i: np.nan_to_num(point.inputs[i], posinf=0, neginf=0) for i in point.floats}
+        values = np.unique(np.concatenate(list(xs.values()), axis=None))
+        speeds = values * self._random(values.shape)
+        return {i: np.asarray(speeds[np.searchsorted(values, x)]) for i, x in xs.items()}

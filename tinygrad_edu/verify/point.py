@@ -1,0 +1,163 @@
+"""A function under test, and its forward and backward passes at one point."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .numeric import Line
+
+Array: TypeAlias = NDArray[Any]
+Inputs: TypeAlias = tuple[Any, ...]
+Direction: TypeAlias = dict[int, Array]  # how far each input moves, by position
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A function and its claimed derivative, both on plain arrays. Neither may write to its arguments."""
+
+    forward: Callable[..., Any]
+    """`forward(*inputs)` gives an array or a tuple of arrays."""
+    backward: Callable[..., Any]
+    """`backward(g, *inputs)` gives one gradient per float input, in a tuple if there are several."""
+    names: Sequence[str] = ()
+    composed: Callable[[Inputs], bool] = lambda inputs: False
+    """Whether the derivative is the chain rule over built-in ops, which need not hold at a hidden kink."""
+
+    def name(self, position: int) -> str:
+        """What messages call an input."""
+        return self.names[position] if position < len(self.names) else f"x{position}"
+
+
+class BadGradients(Exception):
+    """The backward pass gave the wrong number of gradients, or one of the wrong shape."""
+
+    def __init__(self, message: str, position: int | None = None, shape: tuple[int, ...] = ()) -> None:
+        super().__init__(message)
+        self.position, self.shape = position, shape
+
+
+def is_float(x: Any) -> bool:
+    """Whether an input is differentiated."""
+    return isinstance(x, np.ndarray) and x.dtype.kind == "f"
+
+
+def largest(x: Array) -> float:
+    """The largest finite magnitude in an array."""
+    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+
+
+def _parts(out: Any) -> list[Array]:
+    parts = [np.asarray(part) for part in (out if isinstance(out, tuple | list) else [out])]
+    if any(part.dtype.kind not in "fiub" for part in parts):
+        raise TypeError(f"the function must return real numbers or arrays, but it returned {out!r:.80}")
+    return parts
+
+
+def _flat(parts: list[Array]) -> Array:
+    return np.concatenate(parts, axis=None, dtype=np.float64)
+
+
+def _epsilon(arrays: Sequence[Array]) -> float:
+    return max(float(np.finfo(t).eps) for t in [np.float64, *(a.dtype for a in arrays if is_float(a))])
+
+
+class Point:
+    """One forward pass, and a weight for each entry of its output: the upstream gradient.
+
+    The backward pass claims to give the gradient of Σ weights · output, a single number that is easy to
+    differentiate numerically. Outputs that are NaN or infinite get no weight.
+    """
+
+    def __init__(self, subject: Subject, inputs: Inputs, weights: Callable[[int], Array]) -> None:
+        self.subject, self.inputs = subject, inputs
+        self.floats = [i for i, x in enumerate(inputs) if is_float(x)]
+        self.out_of_range = False  # whether either pass overflowed or underflowed, or the first met a pole
+        with np.errstate(over="call", under="call", divide="call", call=self._note_range):
+            out = subject.forward(*inputs)
+        parts = _parts(out)
+        self.several = isinstance(out, tuple | list)
+        self.shapes = [part.shape for part in parts]
+        self.eps = _epsilon(parts)
+        self.out = _flat(parts)
+        self.finite = np.isfinite(self.out)
+        self.weights = np.where(self.finite, weights(self.out.size), 0.0)
+        self.weight = float(np.abs(self.weights).sum())
+        self.size = float(np.abs(self.weights[self.finite] * self.out[self.finite]).sum())
+        self.extent = max((largest(inputs[i]) for i in self.floats), default=0.0)
+
+    def _note_range(self, kind: str, flag: int) -> None:
+        self.out_of_range = True
+
+    @property
+    def g(self) -> Any:
+        """The weights, shaped like the output."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        parts = [part.reshape(shape) for part, shape in zip(np.split(self.weights, ends), self.shapes)]
+        return tuple(parts) if self.several else parts[0]
+
+    @cached_property
+    def claimed(self) -> dict[int, Array]:
+        """The gradients from the backward pass, by the position of their input."""
+        return self.backward(self.g, self.inputs)
+
+    def backward(self, g: Any, inputs: Inputs) -> dict[int, Array]:
+        """Run the backward pass, and insist on one gradient of the right shape per float input."""
+        with np.errstate(over="call", under="call", call=self._note_range):
+            result = self.subject.backward(g, *inputs)
+        listed = isinstance(result, tuple) or (isinstance(result, list) and len(self.floats) > 1)
+        grads = list(result) if listed else [result]
+        if len(grads) == len(inputs):  # as in PyTorch and JAX, with placeholders for the other inputs
+            grads = [grads[i] for i in self.floats]
+        if len(grads) != len(self.floats):
+            raise BadGradients(
+                f"The backward pass returned {len(grads)} gradient(s) for {len(self.floats)} float input(s). "
+                "Return one for each, in a tuple if there are several."
+            )
+        claimed = {}
+        for i, grad in zip(self.floats, grads):
+            claimed[i] = np.zeros_like(inputs[i]) if grad is None else np.array(grad)
+            if claimed[i].shape != inputs[i].shape:
+                raise BadGradients(
+                    f"The gradient of {self.subject.name(i)} has the wrong shape.\n"
+                    f"  expected {inputs[i].shape}\n  actual   {claimed[i].shape}",
+                    i,
+                    claimed[i].shape,
+                )
+        self.eps = max(self.eps, _epsilon(list(claimed.values())))
+        return {i: grad.astype(np.float64) for i, grad in claimed.items()}
+
+    def claimed_along(self, direction: Direction) -> float:
+        """The claimed slope in a direction. A NaN in an entry that stays still does not count."""
+        return sum(float(self.claimed[i][v != 0] @ v[v != 0]) for i, v in direction.items())
+
+    def shifted(self, direction: Direction, t: float) -> Inputs:
+        """The inputs, moved by t · direction."""
+        return tuple(
+            np.asarray(x + t * direction[i]) if i in direction else x for i, x in enumerate(self.inputs)
+        )
+
+    def at(self, inputs: Inputs) -> "Point":
+        """The same function and weights at other inputs."""
+        return Point(self.subject, inputs, lambda size: np.resize(self.weights, size))
+
+    def line(self, direction: Direction) -> Line:
+        """Σ weights · output, as a function of the distance moved in a direction."""
+        weights, before = self.weights[self.finite], self.out[self.finite]
+
+        def change(t: float) -> float:
+            try:
+                after = _flat(_parts(self.subject.forward(*self.shifted(direction, t))))
+                # Subtracting before summing keeps a large output from swamping the change in a small one.
+                return float(weights @ (after[self.finite] - before))
+            except Exception:
+                return math.nan  # some functions raise outside their domain
+
+        longest = max(largest(v) for v in direction.values())
+        x = max(largest(self.inputs[i][v != 0]) for i, v in direction.items())
+        scale = max(1.0, self.extent)
+        return Line(change, x / longest, scale / longest / 4, self.size, self.weight * scale, self.eps)

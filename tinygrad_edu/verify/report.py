@@ -1,0 +1,72 @@
+"""The three ways in which a check can end: a report, a wrong gradient, or nothing compared."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+MAX_PRINTED = 200  # entries; larger arrays are left to `GradientError.inputs`
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What a passed check did. It prints as a summary."""
+
+    summary: str
+    compared: int
+    """How many derivatives agreed."""
+    skipped: int = 0
+    """How many could not be judged: outside the domain, at a kink, or lost in rounding."""
+    examples: int = 1
+    """How many inputs or networks were tried."""
+    convention: str | None = None
+    """From `check_backprop`: the loss that the code differentiates."""
+
+    def __repr__(self) -> str:
+        return self.summary
+
+
+class GradientError(AssertionError):
+    """A gradient is wrong. `inputs` holds the smallest arguments found that show it.
+
+    `check_backprop` also sets `layer` (1 to L, the wrong one nearest the output; None if the code only
+    crashes) and `mistake` (None if unrecognised).
+    """
+
+    def __init__(
+        self, message: str, inputs: tuple[Any, ...] = (), layer: int | None = None, mistake: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.inputs = inputs
+        self.layer = layer
+        self.mistake = mistake
+
+
+class Inconclusive(Exception):
+    """Nothing could be compared, so the check neither passed nor failed."""
+
+
+def literal(value: Any) -> str:
+    """Python source that rebuilds an array, or a list or tuple of arrays, exactly."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, tuple):
+        return f"({''.join(literal(item) + ', ' for item in value)})"
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    if value.size == 0:
+        return f"np.zeros({value.shape}, dtype=np.{value.dtype})"
+    return "np.array(" + re.sub(r"\b(nan|inf)\b", r"np.\1", repr(value.tolist())) + ")"
+
+
+def indented(lines: Iterable[str]) -> str:
+    """Lines of code, set off from the prose around them."""
+    return "\n".join("    " + line for line in lines)
+
+
+def name_of(function: Any, default: str) -> str:
+    """What to call a function in an example; a lambda has no name that would work there."""
+    name = getattr(function, "__name__", None) or getattr(function, "name", "")
+    return name if isinstance(name, str) and name.isidentifier() else default
