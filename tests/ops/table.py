@@ -1,0 +1,254 @@
+"""One table of cases that exercises every op. test_table.py fails if an op is missing from it.
+
+    for case in CASES:
+        arrays = case.draw(np.random.default_rng(0), np.float32)
+        case.f(*arrays)  # plain NumPy code: it takes arrays, tensors or tracers, and returns one array
+
+Float inputs are differentiable. Integer and boolean inputs are positions and masks.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+import tinygrad_edu as te
+from tinygrad_edu.ops import devices, losses, products
+
+POSITIVE, UNIT, ABOVE_ONE = (0.3, 3.0), (-0.9, 0.9), (1.2, 4.0)
+
+
+@dataclass(frozen=True)
+class Case:
+    """`shapes` has one term for each input. Letters are lengths to draw, and `*` is a shape that broadcasts."""
+
+    name: str
+    f: Callable
+    shapes: str = "*"
+    domain: tuple[float, float] = (-2.0, 2.0)
+    prepare: Callable | None = None  # turns the drawn floats into valid inputs
+    keeps_dtype: bool = True  # float32 inputs give a float32 result
+
+    def draw(self, rng, dtype=np.float64, sides=(1, 4)):
+        """A tuple of valid inputs. Every drawn length lies in `sides`, ends included."""
+        lengths = {letter: int(rng.integers(sides[0], sides[1] + 1)) for letter in "bkmn"}
+        arrays = [rng.uniform(*self.domain, _shape(term, lengths, rng)) for term in self.shapes.split()]
+        arrays = self.prepare(*arrays) if self.prepare else arrays
+        return tuple(np.array(a, dtype if a.dtype.kind == "f" else None) for a in arrays)
+
+    def __str__(self):
+        return self.name
+
+
+def _shape(term, lengths, rng):
+    if term == "*":
+        full = [lengths[letter] for letter in "bmn"][rng.integers(4) :]
+        return tuple(1 if rng.random() < 0.2 else n for n in full)
+    return tuple(lengths.get(part) if part in lengths else int(part) for part in re.findall(r"\w+", term))
+
+
+def invertible(a, *rest):
+    return a + 3 * a.shape[-1] * np.eye(a.shape[-1]), *rest
+
+
+def positive_definite(a):
+    return (a @ a.swapaxes(-1, -2) + np.eye(a.shape[-1]),)
+
+
+def well_spread(a):
+    """A matrix whose singular values are far from 0 and from each other."""
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return ((u * (s + np.arange(s.shape[-1], 0, -1))[..., None, :]) @ vh,)
+
+
+def with_positions(x, raw):
+    """`raw` as positions along the first axis of `x`, negative and repeated ones included."""
+    return x, np.floor(raw / 2 * len(x)).astype(int)
+
+
+def with_mask(*arrays):
+    return *arrays[:-1], arrays[-1] > 0
+
+
+def each(names, shapes="*", domain=(-2.0, 2.0), home=np):
+    return [Case(name, getattr(home, name), shapes, domain) for name in names.split()]
+
+
+def variants(name, shapes, *functions, **settings):
+    """Several calls of one function. They are named sum-0, sum-1 and so on."""
+    return [Case(f"{name}-{i}", f, shapes, **settings) for i, f in enumerate(functions)]
+
+
+def with_options(function, shapes, *options, **settings):
+    calls = [lambda *xs, given=given: function(*xs, **given) for given in options]
+    return variants(function.__name__, shapes, *calls, **settings)
+
+
+def joined(pieces):
+    """Several results as one, each with a weight of its own."""
+    return np.concatenate([(i + 1) * piece.ravel() for i, piece in enumerate(pieces)])
+
+
+ELEMENTWISE = [
+    *each("negative positive square abs fabs exp exp2 expm1 sin cos sinc arctan sinh cosh tanh arcsinh"),
+    *each("deg2rad rad2deg nan_to_num copy"),
+    *each("reciprocal sqrt cbrt log log2 log10 log1p", domain=POSITIVE),
+    *each("tan arcsin arccos arctanh", domain=UNIT),
+    *each("arccosh", domain=ABOVE_ONE),
+    *each("add subtract multiply logaddexp logaddexp2 arctan2 hypot maximum minimum fmax fmin", "* *"),
+    *each("divide power remainder", "* *", POSITIVE),
+    *each("relu sigmoid softplus leaky_relu elu gelu silu", home=te),
+    Case("leaky_relu-slope", lambda x: te.leaky_relu(x, 0.3)),
+    Case("elu-alpha", lambda x: te.elu(x, 0.5)),
+    Case("cbrt-negative", np.cbrt, domain=(-3.0, -0.3)),
+    Case("operators", lambda x, y: (2 - x) * (y + 1) / 3 - 1 / (x * x + 1) + abs(-y) % 0.75, "* *"),
+    *variants("power", "*", lambda x: x**2, lambda x: x**3, lambda x: x**1, lambda x: x**0, lambda x: 2.0**x),
+    *variants("power-real", "*", lambda x: x**0.5, lambda x: x**-1, lambda x: x**-1.5, domain=POSITIVE),
+    *variants("clip", "*", lambda x: np.clip(x, -1, 0.5), lambda x: np.clip(x, None, 1)),
+    Case("clip-bounds", np.clip, "* * *"),
+    Case("where", lambda x, y, mask: np.where(mask, x, y), "* * *", prepare=with_mask),
+    Case("where-guard", lambda x: np.where(x > 0.1, np.log(np.maximum(x, 0.05)), x * x)),
+    Case("astype", lambda x: np.astype(x, np.float64) * 2, "(m,n)", keeps_dtype=False),
+    Case("to", lambda x: devices.transfer(x, device=devices.device_of(x)), "(m,n)"),
+    Case("logistic_loss", losses.logistic_loss, "(m,n) (m,n)"),
+]
+
+AXES = ({}, {"axis": 1}, {"axis": -1, "keepdims": True}, {"axis": (0, -1)})
+REDUCTIONS = [
+    *each("sum mean prod amax amin var"),
+    *(
+        case
+        for function in (np.sum, np.mean, np.prod, np.max, np.min, np.var, te.logsumexp)
+        for case in with_options(function, "(b,m,n)", *AXES)
+    ),
+    *with_options(np.std, "(2,3,n)", {}, {"axis": 1, "ddof": 1}, {"axis": (-3, 1), "keepdims": True}),
+    Case("sum-where", lambda x, mask: np.sum(x, 0, where=mask, initial=1), "(m,n) (n)", prepare=with_mask),
+    Case("max-where", lambda x, mask: np.max(x, 1, where=mask, initial=-1), "(m,n) (n)", prepare=with_mask),
+    *with_options(te.softmax, "(b,m,n)", {}, {"axis": 0}, {"axis": (1, 2)}),
+    *with_options(te.log_softmax, "(b,m,n)", {}, {"axis": 1}),
+    Case("log_loss", losses.log_loss, "(m,n) (m,n)"),
+    *with_options(np.cumsum, "(m,n)", {}, {"axis": 0}, {"axis": -1}),
+    *with_options(np.cumprod, "(m,n)", {}, {"axis": 0}, {"axis": -1}),
+    *with_options(np.diff, "(m,n)", {}, {"n": 2, "axis": 0}),
+    Case("diff-ends", lambda x, y: np.diff(x, prepend=y, append=y), "(m,n) (m,k)"),
+    *with_options(np.sort, "(m,n)", {}, {"axis": 0}, {"axis": None}),
+    *with_options(np.trace, "(b,m,n)", {}, {"offset": -1, "axis1": -1, "axis2": 1}),
+]
+
+SHAPES = [
+    *each("ravel transpose squeeze atleast_1d atleast_2d atleast_3d flip"),
+    *each("fliplr flipud matrix_transpose", "(b,m,n)"),
+    *variants("reshape", "(m,2,n)", lambda x: x.reshape(2, -1), lambda x: np.reshape(x, (-1, 2), order="F")),
+    Case("transpose-axes", lambda x: np.transpose(x, (1, -1, 0)), "(b,m,n)"),
+    Case("swapaxes", lambda x: np.swapaxes(x, 0, -1), "(b,m,n)"),
+    Case("moveaxis", lambda x: np.moveaxis(x, (0, 1), (-1, 0)), "(b,m,n)"),
+    Case("squeeze-axis", lambda x: np.squeeze(x, -2), "(m,1,n)"),
+    Case("expand_dims", lambda x: np.expand_dims(x, (0, -1))),
+    Case("broadcast_to", lambda x: np.broadcast_to(x, (2, len(x), 3)), "(m,1)"),
+    *variants(
+        "concatenate",
+        "(m,n) (m,k)",
+        lambda x, y: np.concatenate([x, y, x], axis=-1),
+        lambda x, y: np.concatenate((x, y), axis=None),
+    ),
+    *variants("stack", "(m,n) (m,n)", lambda x, y: np.stack([x, y, x]), lambda x, y: np.stack([x, y], -1)),
+    Case("hstack", lambda x, y: np.hstack([x, y]), "() (n)"),
+    Case("vstack", lambda x, y: np.vstack([x, y]), "(n) (m,n)"),
+    Case("column_stack", lambda x, y: np.column_stack([x, y]), "(m) (m,n)"),
+    Case("append", np.append, "(m,n) (k)"),
+    *variants("split", "(m,6)", lambda x: joined(np.split(x, 3, 1)), lambda x: np.split(x, [1, 4], -1)[1]),
+    Case("array_split", lambda x: joined(np.array_split(x, 3)), "(m,n)"),
+    *variants("tile", "(m,n)", lambda x: np.tile(x, 2), lambda x: np.tile(x, (2, 1, 2))),
+    *variants("repeat", "(m,3)", lambda x: np.repeat(x, 2), lambda x: np.repeat(x, [2, 0, 1], axis=-1)),
+    *variants("roll", "(m,n)", lambda x: np.roll(x, 2), lambda x: np.roll(x, (1, -5), axis=(0, -1))),
+    Case("flip-axes", lambda x: np.flip(x, (0, -1)), "(b,m,n)"),
+    *with_options(np.rot90, "(b,m,n)", {}, {"k": -2, "axes": (2, 0)}),
+    *with_options(
+        np.pad,
+        "(m,n)",
+        {"pad_width": 1},
+        {"pad_width": ((1, 2), (0, 1)), "constant_values": (3, 4)},
+        *({"pad_width": (1, 2), "mode": mode} for mode in ("edge", "reflect", "symmetric", "wrap")),
+    ),
+    *with_options(np.diag, "(n)", {}, {"k": -1}),
+    Case("diag-matrix", lambda x: np.diag(x, 1), "(m,n)"),
+    *with_options(np.diagonal, "(b,m,n)", {}, {"offset": 1, "axis1": -1, "axis2": 0}),
+    *with_options(np.tril, "(b,m,n)", {}, {"k": -1}),
+    *with_options(np.triu, "(m,n)", {}, {"k": 1}),
+]
+
+INDEXING = [
+    *variants(
+        "index",
+        "(b,m,n)",
+        lambda x: x[0],
+        lambda x: x[-1, 0, -1],
+        lambda x: x[::-1, None, ..., 1:],
+        lambda x: x[[0, 0, -1]],
+        lambda x: x[[0, -1], :, [[0], [-1]]],
+        lambda x: x[0] * x[-1] + x[0, 0] + x[:, 0].sum(),
+    ),
+    Case("index-positions", lambda x, i: x[i, ::2], "(m,n) (b,k)", prepare=with_positions),
+    Case("index-mask", lambda x: x[:, np.array([True, False, True]), -1], "(m,3,n)"),
+    Case("take", lambda x, i: np.take(x, i, axis=0), "(m,n) (k)", prepare=with_positions),
+    *variants("take", "(m,n)", lambda x: np.take(x, [0, -1]), lambda x: np.take(x, [7, -9], -1, mode="wrap")),
+    Case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 0), "(m,n) (k,n)", prepare=with_positions),
+]
+
+PAIRS = ("(k) (k)", "(m,k) (k)", "(k) (k,n)", "(m,k) (k,n)", "(b,m,k) (k,n)", "(k) (b,k,n)", "(b,m,k) (k)")
+EINSUMS = {
+    "ij,jk->ik": "(m,k) (k,n)",
+    "ii": "(n,n)",
+    "iij->ji": "(n,n,m)",
+    "ij,k->i": "(m,n) (k)",
+    "...ij,...j": "(b,m,n) (1,n)",
+    "i,ij,j": "(m) (m,n) (n)",
+}
+PRODUCTS = [
+    *(
+        Case(f"matmul-{shapes}", np.matmul, shapes)
+        for shapes in (*PAIRS, "(b,1,m,k) (2,k,n)", "(m,k) (b,k,n)")
+    ),
+    *(Case(f"dot-{shapes}", np.dot, shapes) for shapes in ("(m,k) (k,n)", "() (n)", "(m,k) (b,k,n)")),
+    Case("inner", np.inner, "(m,k) (n,k)"),
+    Case("outer", np.outer, "(m,2) (n)"),
+    *with_options(np.tensordot, "(b,m,n) (m,n,k)", {}, {"axes": ([-1, 1], [1, 0])}),
+    *(
+        Case(f"einsum-{text}", lambda *xs, text=text: np.einsum(text, *xs), shapes)
+        for text, shapes in EINSUMS.items()
+    ),
+    Case("kron", np.kron, "(m,n) (k)"),
+    Case("cross", np.cross, "(m,3) (3)"),
+    Case("cross-axis", lambda x, y: np.cross(x, y, axis=0), "(3,n) (3,n)"),
+    Case("linear", products.linear, "(b,m,k) (n,k) (n)"),
+    Case("linear-no-bias", products.linear, "(m,k) (n,k)"),
+]
+
+LINALG = [
+    Case("norm", np.linalg.norm),
+    *(
+        Case(f"norm-{order}", lambda x, order=order: np.linalg.norm(x, order, -1), "(m,n)", POSITIVE)
+        for order in (1, 2, 3, 0.5, -1, np.inf, -np.inf)
+    ),
+    *(
+        Case(
+            f"norm-matrix-{order}",
+            lambda x, order=order: np.linalg.norm(x, order, (1, 2), keepdims=True),
+            "(2,m,n)",
+            prepare=well_spread,
+        )
+        for order in ("fro", "nuc", 1, -1, 2, -2, np.inf, -np.inf)
+    ),
+    *(
+        Case(f"solve-{shapes}", np.linalg.solve, shapes, prepare=invertible)
+        for shapes in ("(n,n) (n)", "(n,n) (n,k)", "(2,n,n) (n,k)")
+    ),
+    Case("inv", np.linalg.inv, "(2,n,n)", prepare=invertible),
+    Case("det", np.linalg.det, "(2,n,n)"),
+    Case("slogdet", lambda a: np.linalg.slogdet(-a)[1], "(2,n,n)", prepare=invertible),
+    Case("cholesky", np.linalg.cholesky, "(2,n,n)", prepare=positive_definite),
+    Case("cholesky-upper", lambda a: np.linalg.cholesky(a, upper=True), "(n,n)", prepare=positive_definite),
+]
+
+CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *PRODUCTS, *LINALG]
