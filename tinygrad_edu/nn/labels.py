@@ -1,18 +1,31 @@
 """Checks on class numbers and probabilities."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.arrays import real_array
-from ..ops import Array
-from ..ops.losses import checked
+from ..ops import Array, losses
+from .tables import plain
+
+_checking = ContextVar("checking", default=True)
 
 
-def plain(x: Any) -> Array:
-    """The array in `x`, whether that is a tensor, an array or a list."""
-    return x._array if isinstance(x, Tensor) else real_array(x)
+@contextmanager
+def already_checked() -> Iterator[None]:
+    """Skip the checks in this block. It is for data on a GPU, where each would wait for the device."""
+    token = _checking.set(False)
+    try:
+        yield
+    finally:
+        _checking.reset(token)
+
+
+def checked(values: Array, valid: Array, *, message: str) -> Array:
+    """`values`, if all are `valid`. If not, a ValueError: `message` with the first bad value in it."""
+    return losses.checked(values, valid, message=message) if _checking.get() else values
 
 
 def class_numbers(labels: Any, classes: int, what: str = "label") -> Array:

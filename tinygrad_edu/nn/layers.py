@@ -13,12 +13,13 @@ from ..ops.devices import device_of, transfer
 from ..ops.products import linear
 from .labels import class_numbers
 from .module import Buffer, Module, Parameter
+from .tables import plain
 
 
 def as_input(x: Any, dtype: Any) -> Array:
     """A layer's input. Constants take the layer's dtype, so that float64 data does not widen a float32 model."""
     if not isinstance(x, Tensor):
-        return real_array(x, dtype)
+        return real_array(x if type(x) is np.ndarray else plain(x), dtype)
     return x if x._tracked or x.dtype == dtype else x.astype(dtype)
 
 

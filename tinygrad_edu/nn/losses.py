@@ -10,9 +10,10 @@ from ..engine.tensor import constant
 from ..ops import Array, as_array
 from ..ops.activations import log_softmax_op, sigmoid, softmax_op
 from ..ops.devices import transfer
-from ..ops.losses import checked, log_loss, logistic_loss
+from ..ops.losses import log_loss, logistic_loss
 from ..ops.reductions import average, total
-from .labels import check_probabilities, class_numbers, plain
+from .labels import check_probabilities, checked, class_numbers
+from .tables import plain
 
 
 def _prediction(x: Any) -> Tensor:
@@ -32,7 +33,7 @@ def _like(target: Array, prediction: Tensor) -> Array:
 
 
 def _target(target: Any) -> Array:
-    return target if isinstance(target, Tensor) and target._tracked else plain(target)
+    return target if isinstance(target, Tensor) and target._tracked else plain(target, "the target")
 
 
 def _paired(prediction: Tensor, target: Array) -> Array:

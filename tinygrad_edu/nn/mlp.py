@@ -13,9 +13,9 @@ from ..ops.activations import sigmoid, softmax
 from ..ops.devices import move, transfer
 from . import init
 from .activations import activation_layer
-from .labels import plain
 from .layers import Linear, Sequential, as_input
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
+from .tables import check_finite, plain
 
 # For each task, the output activation, which turns z into ŷ, and the loss that goes with it, computed from z.
 HEADS: dict[str, tuple[Function, Function]] = {
@@ -99,14 +99,11 @@ class MLP(Sequential):
 
     def predict(self, x: Any) -> Array:
         """ŷ as a NumPy array, computed in evaluation mode: probabilities, if the task is to classify."""
-        modes = {module: module.training for module in self.modules()}
-        try:
-            with no_grad():
-                x = transfer(plain(x), device=self.linears[0].weight.device)
-                return HEADS[self.task][0](self.eval()(x)).numpy()
-        finally:
-            for module, mode in modes.items():
-                module.training = mode
+        weight, inputs = self.linears[0].weight, plain(x, "x")
+        if type(inputs) is np.ndarray and inputs.ndim:
+            check_finite(np.atleast_2d(inputs) if weight.shape[1] > 1 else inputs, x, "x", weight.dtype)
+        with no_grad(), self.evaluating():
+            return HEADS[self.task][0](self(transfer(inputs, device=weight.device))).numpy()
 
     def loss(self, x: Any, y: Any, l1: float = 0, l2: float = 0, penalize_bias: bool = False) -> Tensor:
         """The task's mean loss on a batch, plus l1·Σ|w| + l2·Σw². Biases are left out unless `penalize_bias`."""

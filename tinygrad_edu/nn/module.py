@@ -1,6 +1,7 @@
 """Modules: objects that hold weights, and compute with them."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -103,6 +104,24 @@ class Module:
     def eval(self) -> Self:
         """Switch to evaluation mode."""
         return self.train(False)
+
+    @contextmanager
+    def keeping_modes(self) -> Iterator[None]:
+        """After this `with` block, each module inside is back in the mode that it was in."""
+        modules = self.modules()
+        modes = [module.training for module in modules]
+        try:
+            yield
+        finally:
+            for module, mode in zip(modules, modes):
+                module.training = mode
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Evaluation mode, for the length of a `with` block."""
+        with self.keeping_modes():
+            self.eval()
+            yield
 
     def to(self, device: str) -> Self:
         """Move every parameter and buffer to "cpu" or "cuda". Optimizers follow."""

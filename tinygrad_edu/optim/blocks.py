@@ -37,12 +37,21 @@ class Block:
         vars(self).update(attributes)
         self._hold(self._flat)  # copying turned the views into separate arrays
 
+    def _follow(self) -> str:
+        """Move the state to where the parameters now are, and return that device."""
+        device = device_of(self.params[0]._array)
+        if self._flat and device_of(self._flat[0]) != device:
+            self._hold([move(array, device) for array in self._flat])
+        return device
+
+    def storage(self) -> list[Array]:
+        """The arrays that hold all the state."""
+        self._follow()
+        return [self.steps, *self._flat]
+
     def update(self, change: Function, separately: bool) -> None:
         """Subtract `change(w, g, t, *state)` from each parameter that has a gradient."""
-        device = device_of(self.params[0]._array)
-        if self._flat and device_of(self._flat[0]) != device:  # the model has been moved
-            self._hold([move(array, device) for array in self._flat])
-
+        device = self._follow()
         grads = [p._grad for p in self.params]
         ready = [g is not None for g in grads]
         self.steps += 1 if all(ready) else ready

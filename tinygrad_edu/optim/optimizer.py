@@ -18,6 +18,7 @@ class Optimizer:
     state: ClassVar[tuple[str, ...]] = ()  # each parameter gets one array of zeros for each name
     settings: ClassVar[tuple[str, ...]] = ()  # attributes that `state_dict` saves, besides `lr`
     _varying = ("_lr",)  # tells `jit` to read this afresh on every call, rather than build it in
+    _compiled: Any = None  # where `fit` keeps its compiled step between calls
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         if isinstance(params, Tensor) or hasattr(params, "parameters"):
@@ -67,6 +68,16 @@ class Optimizer:
         """Forget the gradients, so that the next backward pass starts afresh."""
         for p in self.params:
             p._grad = None
+
+    def _steps_taken(self) -> int:
+        return int(max(block.steps.max() for block in self._blocks))
+
+    def _storage(self) -> list[Array]:
+        """The live state, in as few arrays as it is kept in."""
+        return [array for block in self._blocks for array in block.storage()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def _arrays(self) -> dict[str, Array]:
         """The live state, named by each parameter's position."""

@@ -1,0 +1,6 @@
+"""`fit`: mini-batch training of any module."""
+
+from .history import History
+from .loop import fit
+
+__all__ = ["History", "fit"]

@@ -1,0 +1,88 @@
+"""The examples that `fit` is given, checked before any weight changes."""
+
+from typing import Any
+
+import numpy as np
+
+from ..nn import MLP, Linear, Module, Sequential
+from ..nn.tables import check_finite, plain
+from ..ops import Array
+from ..ops.devices import move
+
+_SMALL = 1 << 24  # bytes; up to this size, an array is put in order once rather than batch by batch
+
+
+class Examples:
+    """Inputs and targets with one example per row, ready for `model`. `names` are theirs in errors."""
+
+    def __init__(self, model: Module, x: Any, y: Any, names: tuple[str, str] = ("x", "y")) -> None:
+        params = model.parameters()
+        self.dtype, self.device = np.result_type(*(p.dtype for p in params)), params[0].device
+        self.names, self.columns = names, list(x.columns) if hasattr(x, "columns") else None
+        inputs, targets = _rows(x, names[0]), _rows(y, names[1])
+        if len(inputs) != len(targets):
+            raise ValueError(
+                f"{names[0]} has {len(inputs)} rows, but {names[1]} has {len(targets)}; "
+                "give one target for each example, with one example per row"
+            )
+        self.peak = max(check_finite(*args, self.dtype) for args in zip((inputs, targets), (x, y), names))
+        self.arrays = [self._prepared(a) for a in (_fitted(model, inputs, names[0]), targets)]
+        self.row_bytes = sum(a.nbytes for a in self.arrays) // len(inputs)
+
+    def _cast(self, array: Array) -> Array:
+        """Floats take the model's dtype. Whole numbers stay whole, since they may be indices."""
+        return array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, order="C", copy=False)
+
+    def _prepared(self, array: Array) -> Array:
+        return move(
+            self._cast(array) if array.nbytes <= _SMALL or self.device != "cpu" else array, self.device
+        )
+
+    def __len__(self) -> int:
+        return len(self.arrays[0])
+
+    def take(self, rows: Array | slice) -> list[Array]:
+        """The inputs and the targets of some rows. They are copies, so a model may do as it likes with them."""
+        if isinstance(rows, slice):
+            return [self._cast(a[rows].copy()) for a in self.arrays]
+        # np.take is the quicker, but would first copy the whole of an array that is not in C order.
+        return [
+            self._cast(np.take(a, rows, axis=0) if a.flags.c_contiguous else a[rows]) for a in self.arrays
+        ]
+
+
+def _rows(data: Any, what: str) -> Array:
+    array = plain(data, what)
+    if array.ndim == 0 or array.size == 0:
+        lacking = "columns" if array.ndim and len(array) else "rows"
+        raise ValueError(f"{what} has no {lacking}: its shape is {array.shape}. Give one example per row")
+    return array
+
+
+def _fitted(model: Module, x: Array, what: str) -> Array:
+    """`x`, checked against the model's first layer where that is known. One feature may come as a vector."""
+    while isinstance(model, Sequential) and len(model) and type(model).forward is Sequential.forward:
+        model = model[0]
+    first = model[0] if isinstance(model, MLP) else model
+    if type(first) is not Linear:
+        return x
+    features, found = first.weight.shape[1], x.shape[-1] if x.ndim > 1 else 1
+    if found != features:
+        raise ValueError(
+            f"the model takes {features} features, but {what} has {found} columns: its shape is {x.shape}. "
+            f"Give one example per row: shape (examples, {features})"
+        )
+    return x if x.ndim > 1 else x[:, None]
+
+
+def validation_examples(model: Module, data: Any, training: Examples) -> Examples:
+    """The pair `data` as examples, with the same columns as the training examples."""
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise TypeError(f"validation_data must be a pair (x, y), not a {type(data).__name__}")
+    examples = Examples(model, *data, names=("the validation x", "the validation y"))
+    if training.columns and examples.columns and training.columns != examples.columns:
+        raise ValueError(
+            f"x has the columns {training.columns}, but the validation x has {examples.columns}. "
+            "Give the same columns in the same order"
+        )
+    return examples

@@ -1,0 +1,166 @@
+"""Data-parallel training over MPI: each rank takes its share of a batch, and the gradients are summed.
+
+No rank may be left waiting for one that has failed. So once training starts, every exchange opens with the same
+all-reduce of the same buffer, and a rank that fails joins the next one with a flag raised.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..nn import Buffer
+from ..ops import Array
+from ..ops.devices import move
+from .batches import Batches
+from .runner import PLAIN_STEPS, Runner
+from .step import Step
+
+_LOSS, _STOP, _FAILED = (
+    -3,
+    -2,
+    -1,
+)  # places in the buffer, after the gradients and a flag for each that is present
+
+
+class RankError(RuntimeError):
+    """Another rank failed."""
+
+
+def _report(comm: Any, error: BaseException | None) -> None:
+    """Tell every rank about this one's error, if any. Ranks with none of their own raise the first of the others'."""
+    reports = comm.allgather(None if error is None else f"{type(error).__name__}: {error}")
+    for rank, report in enumerate(reports):
+        if report is not None and error is None:
+            raise RankError(f"rank {rank} failed with {report}")
+
+
+@contextmanager
+def starting_together(comm: Any) -> Iterator[None]:
+    """If the block fails on any rank, it fails on all."""
+    if comm is None:
+        yield
+        return
+    if not hasattr(comm, "Allreduce"):
+        raise TypeError(f"comm must be an mpi4py communicator, such as MPI.COMM_WORLD, not {comm!r}")
+    try:
+        yield
+    except BaseException as error:
+        _report(comm, error)
+        raise
+    _report(comm, None)
+
+
+class Team(Runner):
+    """A runner that shares each step with the other ranks of `comm`."""
+
+    def __init__(
+        self, step: Step, must_compile: bool, comm: Any, batches: Batches, fewest: int, plan: dict[str, Any]
+    ) -> None:
+        super().__init__(step, must_compile)
+        self.comm, self.leads, self.fewest = comm, comm.rank == 0, fewest
+        self.params = step.optimizer.params
+        self.tensors = list(dict.fromkeys([*step.model._state().values(), *self.params]))
+        self.edges = [0, *itertools.accumulate(p.size for p in self.params)]
+        dtype = np.result_type(np.float32, *(p.dtype for p in self.params))
+        self.mine, self.total = np.zeros((2, self.edges[-1] + len(self.params) + 3), dtype)
+        self._compare(plan)
+        self._follow_rank_0(batches)
+
+    def _compare(self, plan: dict[str, Any]) -> None:
+        plan = plan | {
+            "the weights": [(t.shape, str(t.dtype)) for t in self.tensors],
+            "the optimizer": (type(self.step.optimizer).__name__, self.edges),
+        }
+        plans = self.comm.allgather(plan)
+        for (rank, other), name in itertools.product(enumerate(plans), plan):
+            if other[name] != plans[0][name]:
+                raise ValueError(
+                    f"every rank must pass fit the same data, model and settings, but they differ in {name}: "
+                    f"{plans[0][name]} on rank 0, and {other[name]} on rank {rank}"
+                )
+
+    def _follow_rank_0(self, batches: Batches) -> None:
+        """Take on rank 0's weights, optimizer state and shuffle order, but draw dropout masks of one's own."""
+        self._broadcast(self.tensors)
+        generators = [found for _, found in self.step.model.find(np.random.Generator)]
+        if batches.rng in generators:  # ranks draw different numbers of masks, which must not upset the order
+            batches.rng = np.random.default_rng(batches.rng.integers(2**63))  # type: ignore[union-attr]
+        seeds = [copy.deepcopy(generator).integers(2**63) for generator in generators]
+        state, rng, seeds = self.comm.bcast((self.step.optimizer.state_dict(), batches.rng, seeds))
+        if not self.leads:
+            self.step.optimizer.load_state_dict(state)
+            batches.rng = rng
+            for generator, seed in zip(generators, seeds):
+                generator.bit_generator.state = type(generator.bit_generator)([seed, self.comm.rank]).state
+
+    def _broadcast(self, tensors: list[Tensor]) -> None:
+        for tensor in tensors:
+            tensor.data = self.comm.bcast(tensor.numpy() if self.leads else None)
+
+    def _exchange(self, stop: bool = False, error: BaseException | None = None) -> Array:
+        """The one all-reduce. It returns the sum of every rank's buffer."""
+        self.mine[_STOP], self.mine[_FAILED] = stop, error is not None
+        self.comm.Allreduce(self.mine, self.total)
+        if self.total[_FAILED]:
+            _report(self.comm, error)
+        return self.total
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with super().running():
+                yield
+        except BaseException as error:
+            if not self.total[_FAILED]:  # otherwise every rank knows already
+                self._exchange(error=error)
+            raise
+        self.align()
+
+    def agree(self, stop: bool) -> bool:
+        with self.interrupts:
+            return bool(self._exchange(stop)[_STOP])
+
+    def align(self) -> None:
+        with self.interrupts:
+            self._exchange()
+            self._broadcast([t for t in self.tensors if isinstance(t, Buffer)])
+
+    def most_steps(self, compiled: bool) -> int:
+        return PLAIN_STEPS
+
+    def run(self, xs: Array, ys: Array, compiled: bool) -> Array:
+        rows = xs.shape[1]
+        sharers = max(1, min(self.comm.size, rows // self.fewest))
+        start, stop = (rows * min(rank, sharers) // sharers for rank in (self.comm.rank, self.comm.rank + 1))
+        losses = np.empty(len(xs), self.total.dtype)
+        for i in range(len(xs)):
+            with self.interrupts:
+                losses[i] = self._take(xs[i, start:stop], ys[i, start:stop], (stop - start) / rows, compiled)
+        return losses
+
+    def _take(self, x: Array, y: Array, share: float, compiled: bool) -> Array:
+        self.mine[...] = 0
+        if share:
+            self.mine[_LOSS] = share * self._call("backward", compiled, x, y).item()
+            for i, p in enumerate(self.params):
+                if p._grad is not None:
+                    np.multiply(move(p._grad, "cpu").ravel(), share, out=self._part(self.mine, i))
+                    self.mine[self.edges[-1] + i] = 1
+        total = self._exchange()
+        for i, p in enumerate(self.params):
+            p.grad = self._part(total, i).reshape(p.shape) if total[self.edges[-1] + i] else None
+        self._call("update", compiled)
+        return total[_LOSS]
+
+    def _part(self, buffer: Array, i: int) -> Array:
+        return buffer[self.edges[i] : self.edges[i + 1]]
+
+    def _call(self, name: str, compiled: bool, *args: Array) -> Any:
+        return self.attempt(
+            compiled, lambda: self.jitted(name)(*args), lambda: getattr(self.step, name)(*args)
+        )

@@ -1,0 +1,238 @@
+"""The loop over epochs."""
+
+import math
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine.mode import current, switched
+from ..nn import BatchNorm1d, Module
+from ..nn.labels import already_checked
+from ..ops import Array, Function
+from ..ops.devices import device_of, move
+from ..optim import Adam, Optimizer, Schedule
+from .batches import Batches
+from .data import Examples, validation_examples
+from .distributed import Team, starting_together
+from .history import History, Progress
+from .runner import Runner
+from .safety import Snapshot, Watch
+from .step import Step, choose_criterion
+
+# Compiled steps round differently from plain ones. So that a resumed run equals an unbroken one, the choice between
+# them rests on the steps that the optimizer has taken so far, and never on how many epochs a call asks for.
+_STEPS_BEFORE_COMPILING = 200
+_EPOCHS_BEFORE_COMPILING_LEFTOVERS = 200
+
+
+def fit(
+    model: Module,
+    x: Any,
+    y: Any,
+    *,
+    epochs: int,
+    batch_size: int | None = 32,
+    optimizer: Optimizer | None = None,
+    loss: Function | None = None,
+    shuffle: bool = True,
+    rng: Any = None,
+    l1: float = 0,
+    l2: float = 0,
+    penalize_bias: bool = False,
+    clip_norm: float | None = None,
+    schedule: Schedule | None = None,
+    validation_data: tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    callback: Callable[[History], Any] | None = None,
+    progress: bool | None = None,
+    compile: bool | None = None,
+    comm: Any = None,
+) -> History:
+    """Train `model` on the examples in the rows of `x` and `y`, and return the losses.
+
+    - `batch_size`: None for the full batch.
+    - `optimizer`: by default, Adam at 1e-3.
+    - `loss`: a function of (prediction, target), such as `nn.cross_entropy`. By default, `model.loss(x, y)`.
+    - `l1`, `l2`: add l1·Σ|w| + l2·Σw² to the loss, leaving out biases unless `penalize_bias`.
+    - `clip_norm`: the most that the gradients' joint length may be.
+    - `schedule`: a learning-rate schedule, stepped after each epoch.
+    - `validation_data`: a pair (x, y), whose loss is found after each epoch.
+    - `patience`: stop after this many epochs with no new lowest validation loss, and keep the best weights.
+    - `callback`: called with the history after each epoch. It returns True to stop.
+    - `progress`, `compile`: True or False to insist. By default, long runs show a bar and are compiled.
+    - `comm`: an MPI communicator, whose ranks share each batch.
+
+    Bad data raises ValueError and changes no weight. Divergence raises FloatingPointError and restores earlier weights.
+    """
+    with starting_together(comm):
+        _check_count("epochs", epochs, 0)
+        _check_count("batch_size", 1 if batch_size is None else batch_size, 1)
+        _check_count("patience", 1 if patience is None else patience, 1)
+        if patience is not None and validation_data is None:
+            raise ValueError("patience watches the validation loss, so it needs validation_data=(x, y)")
+        optimizer = _choose_optimizer(model, optimizer, schedule)
+        step = Step(model, optimizer, choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
+        examples = Examples(model, x, y)
+        held_out = None if validation_data is None else validation_examples(model, validation_data, examples)
+        fewest = 2 if any(model.find(BatchNorm1d)) else 1  # rows in a batch
+        rng = np.random.default_rng(rng)
+        batches = Batches(examples, batch_size or len(examples), rng if shuffle else None, fewest)
+    if comm is None or comm.size == 1:
+        runner = Runner(step, bool(compile))
+    else:
+        plan = {"the data": [a.shape for a in examples.arrays], "epochs": epochs, "batch_size": batches.size}
+        runner = Team(step, bool(compile), comm, batches, fewest, plan)
+    history = History()
+    bar = Progress(history, epochs * batches.per_epoch, progress if runner.leads else False)
+    _Run(runner, batches, epochs, compile, held_out, patience, schedule, callback, history, bar).train()
+    return history
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def _choose_optimizer(model: Module, optimizer: Optimizer | None, schedule: Schedule | None) -> Optimizer:
+    if not isinstance(model, Module):
+        raise TypeError(f"fit trains an nn.Module, such as nn.MLP([2, 8, 3]), not {model!r:.80}")
+    if optimizer is None:
+        optimizer = Adam(model.parameters()) if schedule is None else schedule.optimizer
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            f"optimizer must be one such as optim.Adam(model.parameters()), not {optimizer!r:.80}"
+        )
+    if set(optimizer.params).isdisjoint(model.parameters()):
+        raise ValueError(
+            "the optimizer holds none of this model's parameters; make it from model.parameters()"
+        )
+    if schedule is not None and schedule.optimizer is not optimizer:
+        raise ValueError("the schedule belongs to another optimizer; make it from the one that fit is given")
+    return optimizer
+
+
+@dataclass
+class _Run:
+    runner: Runner
+    batches: Batches
+    epochs: int
+    compile: bool | None
+    held_out: Examples | None
+    patience: int | None
+    schedule: Schedule | None
+    callback: Callable[[History], Any] | None
+    history: History
+    bar: Progress
+
+    def __post_init__(self) -> None:
+        self.model, self.optimizer = self.runner.step.model, self.runner.step.optimizer
+        self.tensors = list(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
+        self.earlier_epochs = self.optimizer._steps_taken() // self.batches.per_epoch
+        self.at_once = max(self.batches.size, 512)  # rows, when evaluating
+        self.best: Snapshot | None = None
+        self.lowest = math.inf
+        self.pauses = any(job is not None for job in (self.held_out, self.schedule, self.callback))
+        # A generator that both shuffles and drops out must do so in the same order however the run is cut up.
+        self.shares_rng = any(found is self.batches.rng for _, found in self.model.find(np.random.Generator))
+
+    def train(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self.bar.close)
+            for context in (self.model.keeping_modes(), switched(recording=True), self.runner.running()):
+                stack.enter_context(context)
+            if not self.model.training:  # otherwise a layer that was put in evaluation mode stays in it
+                self.model.train()
+            if self.batches.examples.device != "cpu":
+                self._check_every_row()
+                stack.enter_context(already_checked())
+            watch = Watch(self.tensors, self.optimizer, self.batches.examples.peak)
+            try:
+                while len(self.history.loss) < self.epochs and not self._round(watch):
+                    pass
+            except BaseException:
+                watch.mend()
+                raise
+            if self.best is not None:
+                self.best.restore()
+
+    def _check_every_row(self) -> None:
+        """On a GPU each check of a label is a trip to the host, so all are made now, and none in the steps."""
+        for examples in filter(None, (self.batches.examples, self.held_out)):
+            self._evaluate(examples, max(self.at_once, 8192))
+
+    def _evaluate(self, examples: Examples, at_once: int) -> Array:
+        try:
+            return self.runner.step.evaluate(examples, range(len(examples)), at_once)
+        except (ValueError, IndexError) as error:
+            self.runner.step.blame_row(error, examples, self.at_once)
+            raise
+
+    def _round(self, watch: Watch) -> bool:
+        """Run one epoch, or many if nothing has to happen between them. Returns whether to stop."""
+        done = len(self.history.loss)
+        try:
+            losses = watch.checked(self._steps(watch), done, self.batches.per_epoch)
+            self.history.loss += (
+                (losses.reshape(-1, self.batches.per_epoch) * self.batches.shares).sum(1).tolist()
+            )
+            if self.pauses:
+                self.runner.align()
+            if self.held_out is not None:
+                self.history.val_loss.append(float(self._evaluate(self.held_out, self.at_once)))
+        except Exception:
+            if done == 0:  # every row is used in the first epoch, so this is where bad data shows itself
+                watch.good.restore()
+            raise
+        return self.pauses and self.runner.agree(self._between_epochs())
+
+    def _plan(self) -> tuple[int, bool, bool]:
+        """How many epochs the next round has, and whether their whole batches and their leftovers are compiled."""
+        batches, done = self.batches, len(self.history.loss)
+        before = self.earlier_epochs + done
+        plain_epochs = (_STEPS_BEFORE_COMPILING - 1) // batches.per_epoch - before
+        wanted = self.compile is not False and not current().watching
+        compiled = wanted and (bool(self.compile) or plain_epochs <= 0)
+        leftovers = compiled and before >= _EPOCHS_BEFORE_COMPILING_LEFTOVERS
+        if self.pauses or self.shares_rng or (batches.last and not batches.full):
+            return 1, compiled, leftovers
+        steps = max(64, min(batches.per_chunk, self.runner.most_steps(compiled)))
+        count = min(self.epochs - done, max(1, steps // batches.per_epoch))
+        return min(count, plain_epochs) if wanted and not compiled else count, compiled, leftovers
+
+    def _steps(self, watch: Watch) -> list[Array]:
+        """Take the steps of a round, and return their losses in pieces."""
+        (count, compiled, leftovers), parts = self._plan(), []
+        try:
+            with np.errstate(all="ignore"):  # divergence gets an error of its own
+                for (xs, ys), is_leftover in self.batches.chunks(
+                    count, lambda: self.runner.most_steps(compiled)
+                ):
+                    losses = self.runner.run(xs, ys, leftovers if is_leftover else compiled)
+                    parts.append(move(losses, self.batches.examples.device))
+                    self.bar.advance(len(losses))
+                    if device_of(losses) == "cpu" and not watch.sound(losses).all():
+                        break
+        except (ValueError, IndexError) as error:
+            if not self.history.loss:
+                watch.good.restore()
+                self.runner.step.blame_row(error, self.batches.examples, self.at_once)
+            raise
+        return parts
+
+    def _between_epochs(self) -> bool:
+        history, epoch, stop = self.history, len(self.history.loss), False
+        if self.patience is not None:
+            if history.val_loss[-1] < self.lowest:
+                self.lowest, history.best_epoch = history.val_loss[-1], epoch
+                self.best = Snapshot(self.tensors, self.optimizer, epoch)
+            stop = epoch - (history.best_epoch or 0) >= self.patience
+        if self.schedule is not None:
+            self.schedule.step()
+        if self.callback is not None:
+            with self.model.keeping_modes():
+                answer = self.callback(history)
+            stop |= answer is True or answer is np.True_
+        return stop

@@ -1,0 +1,104 @@
+"""One training step, written once, whether it then runs plain, compiled or shared among ranks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor, no_grad
+from ..nn import Module, penalty
+from ..ops import Array, Function
+from ..optim import Optimizer, clip_grad_norm_
+from .data import Examples
+
+
+@dataclass
+class Step:
+    """Steps that are equal do the same thing, so one's compiled code serves the other."""
+
+    model: Any
+    optimizer: Optimizer
+    criterion: Function | None  # of (prediction, target); None for the model's own `loss(x, y)`
+    l1: float
+    l2: float
+    penalize_bias: bool
+    clip_norm: float | None
+
+    def __post_init__(self) -> None:
+        # Biases, and the scales of normalisation layers, are the parameters with fewer than two axes.
+        self.penalized = [p for p in self.model.parameters() if p.ndim > 1 or self.penalize_bias]
+
+    def __eq__(self, other: Any) -> bool:
+        def key(step: Step) -> dict[str, Any]:
+            return vars(step) | {"penalized": list(map(id, step.penalized))}
+
+        return key(self) == key(other)
+
+    def loss(self, x: Array, y: Array) -> Tensor:
+        """The mean loss on a batch, without the penalty."""
+        loss = self.model.loss(x, y) if self.criterion is None else self.criterion(self.model(x), y)
+        if not isinstance(loss, Tensor) or loss.size != 1:
+            found = f"a tensor of shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
+            raise TypeError(f"the loss must be a tensor of one number, the mean over the batch, not {found}")
+        return loss.reshape(()) if loss.ndim else loss
+
+    def backward(self, x: Array, y: Array) -> Tensor:
+        """Find the gradients on a batch, and return the loss with its penalty."""
+        self.optimizer.zero_grad()
+        loss = self.loss(x, y)
+        if self.l1 or self.l2:
+            loss = loss + penalty(self.penalized, self.l1, self.l2)
+        loss.backward()
+        return loss
+
+    def update(self) -> None:
+        """Follow the gradients."""
+        if self.clip_norm is not None:
+            clip_grad_norm_(self.optimizer.params, self.clip_norm)
+        self.optimizer.step()
+
+    def take(self, x: Array, y: Array) -> Tensor:
+        """The whole step."""
+        loss = self.backward(x, y)
+        self.update()
+        return loss
+
+    def evaluate(self, examples: Examples, rows: range, at_once: int) -> Array:
+        """The mean loss over some rows in evaluation mode, on the model's device."""
+        total = 0
+        with no_grad(), self.model.evaluating(), np.errstate(all="ignore"):
+            for start in rows[::at_once]:
+                x, y = examples.take(slice(start, min(start + at_once, rows.stop)))
+                total += self.loss(x, y)._array.astype(float) * (len(x) / len(rows))
+        return total
+
+    def blame_row(self, error: Exception, examples: Examples, at_once: int) -> None:
+        """If some rows fail on their own and others pass, as with a bad label, raise an error naming the first."""
+
+        def failure(rows: range) -> Exception | None:
+            try:
+                self.evaluate(examples, rows, at_once)
+            except (ValueError, IndexError) as found:
+                return found
+            return None
+
+        every = range(len(examples))
+        block = next((b for i in every[::at_once] if failure(b := every[i : i + at_once])), range(0))
+        row = next((i for i in block if failure(every[i : i + 1])), None)
+        if row is not None and not all(failure(every[i : i + 1]) for i in every[:8]):
+            found = failure(every[row : row + 1])
+            kind = IndexError if isinstance(found, IndexError) else ValueError
+            raise kind(f"in row {row} of {' and '.join(examples.names)}: {found}") from error
+
+
+def choose_criterion(model: Module, loss: Function | None) -> Function | None:
+    """What `Step.criterion` should be, for the `loss=` that `fit` was given."""
+    own = getattr(model, "loss", None)
+    if loss is None and not callable(own):
+        raise TypeError(
+            f"{type(model).__name__} has no loss(x, y) method, so pass a function of (prediction, target), "
+            "such as loss=nn.cross_entropy or loss=nn.mse_loss"
+        )
+    if loss is not None and not callable(loss):
+        raise TypeError(f"loss must be a function of (prediction, target), such as nn.mse_loss, not {loss!r}")
+    return None if loss == own else loss
