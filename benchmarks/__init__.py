@@ -1,0 +1,1 @@
+"""Times tinygrad_edu beside its peers. Run `python -m benchmarks --help` from the root of the repository."""
