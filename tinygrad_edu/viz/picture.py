@@ -16,14 +16,15 @@ BACKWARD, BACKWARD_TINT = "#B8500A", "#FDF0E3"
 WEIGHT, WEIGHT_TINT = "#2E7253", "#E3F3EA"
 ALERT, ALERT_TINT = "#C2182B", "#FDE3E5"
 INK, MUTED, RULE, PANEL = "#1D2530", "#5F6B7A", "#C3CBD5", "#F5F7FA"
-FONT = "Helvetica"  # every system maps it to a font of the same widths, so an SVG's text fits wherever it is shown
+# These fonts have the same widths, so an SVG's text fits wherever it is shown.
+FONT = "Arial,Liberation Sans,Helvetica,sans-serif"
 
 MAX_TEXT = 60  # characters of a name
 _PNG_DPI, _PNG_INCHES = 192, 40  # sharp on a slide, and at most 7,680 pixels a side
 
 
 def number(x: Any, digits: int = 4) -> str:
-    """`x` to `digits` decimals, less trailing zeros. Tiny and huge numbers get an exponent: only 0 reads as 0."""
+    """`x` to `digits` decimals, or fewer from 1,000 up. Tiny and huge numbers get an exponent: only 0 reads as 0."""
     x = float(x)
     if math.isnan(x):
         return "NaN"
@@ -32,7 +33,8 @@ def number(x: Any, digits: int = 4) -> str:
     if math.isinf(x):
         text = str(x)
     elif 10.0 ** -max(digits - 1, 2) <= abs(x) < 1e6:
-        text = _trimmed(f"{x:.{max(digits, 2 * (abs(x) < 1))}f}")
+        decimals = max(digits, 2) if abs(x) < 1 else min(digits, digits + 3 - len(str(int(abs(x)))))
+        text = _trimmed(f"{x:.{max(decimals, 0)}f}")
     else:
         mantissa, exponent = f"{x:.{max(digits - 2, 1)}e}".split("e")
         text = f"{_trimmed(mantissa)}e{int(exponent)}"

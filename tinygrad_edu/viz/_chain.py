@@ -1,0 +1,130 @@
+"""The chain rule along one edge: which local derivative meets the upstream gradient, and in which product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.sweep import _rule, conform
+from ..ops import Array
+from ..ops.devices import move
+from ..ops.reductions import unreduce
+from ._notation import is_small, slope_formula
+from ._record import Edge, Node, on_host
+
+
+@dataclass
+class Factor:
+    """One side of the product. `value` is None for a Jacobian that is too large to write down."""
+
+    role: str
+    symbol: str
+    value: Array
+
+
+@dataclass
+class Product:
+    """`left sign right` gives an edge's contribution. `remark` says what else is done to it."""
+
+    left: Factor
+    sign: str
+    right: Factor
+    remark: str = ""
+
+
+UPSTREAM, LOCAL = "upstream gradient", "local derivative"
+
+
+def gradient_symbol(root: Node, node: Node) -> str:
+    """Such as ∂L/∂x."""
+    return f"∂{root.name}/∂{node.name}"
+
+
+def apply_rule(edge: Edge, g: Array) -> Array:
+    """What the op's own rule makes of `g`. A rule is linear in g, so for g = 1 this is the local derivative."""
+    t = edge.target.tensor
+    g = np.full(edge.target.value.shape, g, edge.target.value.dtype)[()]
+    with np.errstate(all="ignore"):
+        return np.asarray(on_host(_rule(t, edge.position, move(g, t.device), t._saved)))
+
+
+def chain_rule(edge: Edge, root: Node) -> Product:
+    """The product that takes the gradient of `edge.target` to `edge.contribution`."""
+    upstream = Factor(UPSTREAM, gradient_symbol(root, edge.target), edge.target.grad)
+    product = _of_matrices(edge, upstream) or _entry_by_entry(edge, upstream) or _of_jacobian(edge, upstream)
+    left, right = product.left.value, product.right.value
+    if right is None:
+        return product
+    with np.errstate(all="ignore"):
+        result = np.asarray(left * right if product.sign == "×" else left @ right)
+        if product.sign == "×" and result.size != edge.contribution.size:
+            product.remark += (
+                f"{edge.source.name} was broadcast, so the products are summed over its copies. "
+            )
+        rounding = 1e-2 * np.abs(result[np.isfinite(result)]).max(initial=0) + 1e-6
+        result = conform(result, edge.contribution) if product.sign == "×" else result
+        if not np.allclose(result.ravel(), np.ravel(edge.contribution), atol=rounding, equal_nan=True):
+            product.remark += (
+                "The rule gives other than this product: a NaN or inf that is discarded, as by where, stays out. "
+                if edge.target.tensor.op.builtin
+                else "This op's rule gives other than this product: does it multiply by the upstream gradient? "
+            )
+    return product
+
+
+def _transposed(factor: Factor) -> Factor:
+    symbol = f"({factor.symbol})" if factor.role == UPSTREAM else factor.symbol
+    return Factor(factor.role, f"{symbol}.T", factor.value.T)
+
+
+def _of_matrices(edge: Edge, upstream: Factor) -> Product | None:
+    """Through a matrix product, the local derivative at one factor is the other factor."""
+    node, i = edge.target, edge.position
+    if node.op not in ("matmul", "linear") or not node.tensor.op.builtin or i > 1:
+        return None
+    own, other = (on_host(node.tensor._saved[1][k]) for k in (i, 1 - i))
+    if max(own.ndim, other.ndim) != 2:
+        return None
+    if other.ndim == 1:  # the vector is a column on the right of a matrix, and a row on its left
+        shape = (-1, 1) if (node.op, i) == ("matmul", 0) else (1, -1)
+        other, upstream = (
+            other.reshape(shape),
+            Factor(UPSTREAM, upstream.symbol, upstream.value.reshape(shape)),
+        )
+    local = Factor(LOCAL, node.arguments[1 - i].name, other)
+    if node.op == "linear":
+        return Product(_transposed(upstream) if i else upstream, "@", local)
+    return Product(_transposed(local), "@", upstream) if i else Product(upstream, "@", _transposed(local))
+
+
+def _entry_by_entry(edge: Edge, upstream: Factor) -> Product | None:
+    """Where each entry of the input feeds one entry of the output, or copies of it do, the product is plain."""
+    node, op, g = edge.target, edge.target.tensor.op, upstream.value
+    if op.builtin and (op.kind == "reduction" or node.op == "log_loss") and g.size > 1:
+        g = unreduce(g, edge.source.value, node.tensor.options.get("axis", (edge.source.value.ndim - 1,)))
+    elif not (
+        g.size == 1 or op.kind == "elementwise" or (op.builtin and (node.op, edge.position) == ("linear", 2))
+    ):
+        return None
+    local = apply_rule(edge, 1)
+    symbol = " = ".join(
+        filter(None, [gradient_symbol(node, edge.source), slope_formula(node, edge.position)])
+    )
+    g = g.reshape(()) if g.size == 1 and g.ndim > local.ndim else g
+    return Product(Factor(UPSTREAM, upstream.symbol, g), "×", Factor(LOCAL, symbol, local))
+
+
+def _of_jacobian(edge: Edge, upstream: Factor) -> Product:
+    """In general the local derivative is a matrix, with a row for each output and a column for each input."""
+    output, rows, columns = edge.target.value, edge.target.value.size, edge.source.value.size
+    local = Factor(
+        LOCAL, f"{gradient_symbol(edge.target, edge.source)}, the {rows:,} × {columns:,} Jacobian", None
+    )
+    if not is_small((rows, columns)):
+        return Product(
+            upstream, "@", local, f"The rule of {edge.target.op} gives this product without building it. "
+        )
+    units = np.eye(rows).reshape(rows, *output.shape)
+    local.value = np.array([conform(apply_rule(edge, g), edge.source.value).ravel() for g in units])
+    flat = Factor(UPSTREAM, upstream.symbol, upstream.value.ravel())
+    reshaped = max(output.shape) < rows or max(edge.source.value.shape, default=1) < columns
+    return Product(flat, "@", local, "The Jacobian counts each array's entries row by row. " * reshaped)
