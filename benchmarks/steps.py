@@ -97,7 +97,7 @@ def standard(report, args) -> None:
         f"After {LATE:,} steps, or as many as fit in {patience} s (`--patience`). In brackets: the ratio to early "
         "steps, and the number of steps taken first.",
         "late",
-        lambda f: f"{number(f['late'] * 1e6)} ({f['late'] / f['early']:.2f}×, {f['reached']:,})",
+        lambda f: f"{number(f['late'] * 1e6)} ({f['slowing']:.2f}×, {f['reached']:,})",
     )
     table(
         "Time to the first step",
@@ -125,6 +125,8 @@ def drawn(report, args) -> None:
     rng, rows, ratios = np.random.default_rng(args.random), {}, defaultdict(list)
     workloads = chosen([draw(f"r{i}", rng) for i in range(args.draws)], args.workloads)
     engines = [e for e in args.engines or [e for pair in TARGETS for e in pair] if e != "autograd"]
+    if not engines:
+        raise SystemExit("autograd covers the standard workloads only")
     for w in workloads:
         r = contest(report, dict.fromkeys(engines, w), args.rounds)
         report.step_times |= {f"{w.name}: {w}": {label(e): r[e]["early"] for e in r}} if r else {}
