@@ -1,5 +1,6 @@
 """Lists, tuples and dicts, nested to any depth, seen as a flat list of leaves."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,7 +10,9 @@ from ..ops import Function
 def map_leaves(function: Function, tree: Any) -> Any:
     """`tree` with `function` applied to each leaf. None counts as an empty container."""
     if isinstance(tree, dict):
-        return {key: map_leaves(function, branch) for key, branch in tree.items()}
+        alike = copy.copy(tree)  # an OrderedDict or a defaultdict stays one
+        alike.update({key: map_leaves(function, branch) for key, branch in tree.items()})
+        return alike
     if isinstance(tree, list | tuple):
         branches = [map_leaves(function, branch) for branch in tree]
         return type(tree)(*branches) if hasattr(tree, "_fields") else type(tree)(branches)
@@ -17,9 +20,11 @@ def map_leaves(function: Function, tree: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
-    found: list[Any] = []
-    map_leaves(found.append, tree)
-    return found
+    if isinstance(tree, dict | list | tuple):
+        return [
+            leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)
+        ]
+    return [] if tree is None else [tree]
 
 
 def rebuild(tree: Any, values: Iterable[Any]) -> Any:

@@ -1,12 +1,14 @@
 """Runs the ops that users define, and checks what their functions do and return."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..ops import Array, Op
 from .arrays import real_array, snapshot
+from .containers import leaves, map_leaves
 from .storage import Storage
 
 if TYPE_CHECKING:
@@ -32,27 +34,40 @@ def _own(result: Any, what: str) -> Array:
         raise TypeError(
             f"{what} must return one array, and returned {'None' if result is None else 'a tuple'}"
         )
-    if isinstance(result, Storage) and result.requires_grad:
+    if isinstance(result, Storage) and result._tracked:
         raise TypeError(f"{what} used a tensor that is not among the op's inputs; pass it as an input")
     result = real_array(result).copy()
     return result if result.ndim else result[()]
 
 
+@contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    """Name the op in any error from a user's function."""
+    try:
+        yield
+    except Exception as error:
+        hint = ", which must not write into its arguments" if "read-only" in str(error) else ""
+        error.add_note(f"This came from {what}{hint}.")
+        raise
+
+
 def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
     if op.builtin:
         return op(*arrays, **options)
-    if any(isinstance(option, Storage) and option.requires_grad for option in options.values()):
+    if any(isinstance(option, Storage) and option._tracked for option in leaves(options)):
         raise TypeError(
             f"op {op.name!r} was given a tensor as a keyword; only positional inputs get gradients"
         )
-    out = op(*map(_protected, arrays), **options)
-    options.update({name: snapshot(option) for name, option in options.items() if type(option) is np.ndarray})
-    return _own(out, f"the forward function of op {op.name!r}")
+    what = f"the forward function of op {op.name!r}"
+    with _blaming(what):
+        out = op(*map(_protected, arrays), **options)
+    options.update(map_leaves(lambda x: snapshot(x) if type(x) is np.ndarray else x, options))
+    return _own(out, what)
 
 
 def run_rule(node: "Tensor", i: int, g: Array, out: Array, inputs: Sequence[Array]) -> Array:
     op: Any = node.op
-    if not op.variadic and i >= len(op.rules):
+    if len(op.rules) <= (0 if op.variadic else i):
         raise TypeError(
             f"op {op.name!r} has no rule for input {i}; give a rule, or None, for each of its inputs"
         )
@@ -66,11 +81,13 @@ def run_rule(node: "Tensor", i: int, g: Array, out: Array, inputs: Sequence[Arra
 
     arguments = [_protected(x) for x in (g, out, *inputs)]
     if not any(isinstance(x, Storage) for x in arguments):
-        part = _own(call(*arguments), what)
+        with _blaming(what):
+            part = call(*arguments)
+        part = _own(part, what)
     else:
         try:
             part = call(*arguments)
-        except (TypeError, AttributeError) as error:
+        except Exception as error:  # one that has nothing to do with tensors is raised again on arrays
             part = _first_order_only(call, what, str(error))(*arguments)
         part = part if isinstance(part, Storage) else _own(part, what)
     if not _is_gradient_shape(part.shape, inputs[i].shape, out.shape):

@@ -1,5 +1,7 @@
 """What happens when one of NumPy's functions is given a tensor: it finds an op, or raises an error."""
 
+import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,9 +55,22 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
     return NUMPY[ufunc](*inputs)
 
 
+@functools.cache
+def _from_out_on(function: Function) -> tuple[int, list[str]]:
+    """The position of `out` among the arguments of one of NumPy's functions, and their names from there on."""
+    source = inspect.unwrap(function)
+    names = inspect.getfullargspec(source).args if inspect.isfunction(source) else []
+    start = names.index("out") if "out" in names else len(names)
+    return start, names[start:]
+
+
 def call_function(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function not in NUMPY:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
+    if len(args) > 2:  # NumPy takes `out`, and what follows it, by position too
+        start, names = _from_out_on(function)
+        if names and len(args) > start:
+            args, kwargs = args[:start], dict(zip(names, args[start:])) | kwargs
     _refuse_out(function, kwargs)
     return NUMPY[function](*args, **kwargs)
 

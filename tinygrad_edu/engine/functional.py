@@ -87,7 +87,8 @@ def _flat(arrays: Sequence[Array]) -> Array:
 
 
 def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> _Linearization:
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    single = isinstance(argnums, int | np.integer)
+    positions = np.ravel(argnums).tolist()
     if not all(-len(args) <= i < len(args) for i in positions):
         raise TypeError(
             f"argnums is {argnums}, but the function was called with {len(args)} positional arguments"
@@ -97,12 +98,11 @@ def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[
         raise ValueError(f"argnums {argnums} names an argument twice")
 
     def of_chosen(chosen: Any) -> Any:
-        replaced = dict(zip(positions, [chosen] if isinstance(argnums, int) else chosen))
+        replaced = dict(zip(positions, [chosen] if single else chosen))
         return f(*(replaced.get(i, arg) for i, arg in enumerate(args)), **kwargs)
 
-    return _Linearization(
-        of_chosen, args[argnums] if isinstance(argnums, int) else tuple(args[i] for i in positions)
-    )
+    chosen = tuple(args[i] for i in positions)
+    return _Linearization(of_chosen, chosen[0] if single else chosen)
 
 
 def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:

@@ -1,7 +1,7 @@
 """Lets go of old graphs, so that a list of every step's loss does not hold every step's activations.
 
-Each leaf remembers, weakly, the losses that reached it at its present value. When a backward pass finds that the
-leaf has been updated, those losses drop their graphs. The latest graph always survives, and can be drawn.
+Each leaf remembers, weakly, the backward passes that reached it at its present value. When a later pass finds that
+the leaf has been updated, their losses drop their graphs. The latest graph always survives, and can be drawn.
 """
 
 import weakref
@@ -15,36 +15,48 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 DROPPED = range(0)  # stands in `_wanted` for inputs that are gone
-_NOTES = ("_losses", "_leaf_values", "_line")  # what the engine keeps among a tensor's attributes
+_NOTES = ("_pass", "_passes", "_line")  # what the engine keeps among a tensor's attributes
 
 
-def drop_outdated_graphs(loss: "Tensor", leaves: list["Tensor"], in_use: Container["Tensor"]) -> None:
-    """Called after a backward pass from `loss`, which reached `leaves` through the tensors `in_use`."""
-    if current().tracing or loss.op is None:
+class _Pass:
+    """One backward pass. Only its losses hold it, so it lasts as long as there is a graph to drop."""
+
+    def __init__(self, losses: list["Tensor"], leaves: list["Tensor"]) -> None:
+        self.losses = [weakref.ref(loss) for loss in losses]
+        self.values = {leaf: leaf._frozen() for leaf in leaves}
+        for loss in losses:
+            loss.__dict__["_pass"] = self
+
+    def drop(self, but_for: Container["Tensor"]) -> None:
+        while self.losses:
+            loss = self.losses.pop()()
+            if loss is not None and loss not in but_for:
+                drop_graph(loss)
+
+
+def drop_outdated_graphs(losses: list["Tensor"], leaves: list["Tensor"], in_use: Container["Tensor"]) -> None:
+    """Called after a backward pass, which reached `leaves` through the tensors `in_use`.
+
+    `losses` holds its root, and the sums and means on the way: a user may log one term of the loss alone.
+    """
+    if current().tracing or losses[0].op is None:
         return
-    reference = weakref.ref(loss)
-    values = {leaf: leaf._frozen() for leaf in leaves}
-    for leaf, value in values.items():
-        losses = leaf.__dict__.setdefault("_losses", [])
-        while losses and not _has_graph(losses[-1]()):
-            losses.pop()
-        if losses and not same_bits(losses[-1]()._leaf_values[leaf], value):
-            for earlier in (reference() for reference in losses):
-                if earlier is not None and earlier not in in_use:
-                    drop_graph(earlier)
-            losses.clear()
-        if not losses or losses[-1] is not reference:
-            losses.append(reference)
-    loss.__dict__["_leaf_values"] = loss.__dict__.get("_leaf_values", {}) | values
-
-
-def _has_graph(loss: "Tensor | None") -> bool:
-    return loss is not None and loss._wanted is not DROPPED
+    this = _Pass(losses, leaves)
+    reference = weakref.ref(this)
+    for leaf, value in this.values.items():
+        passes = leaf.__dict__.setdefault("_passes", [])
+        while passes and (latest := passes[-1]()) is None:
+            passes.pop()
+        if passes and not same_bits(latest.values[leaf], value):
+            while passes:
+                if earlier := passes.pop()():
+                    earlier.drop(but_for=in_use)
+        passes.append(reference)
 
 
 def drop_graph(loss: "Tensor") -> None:
     loss.inputs, loss._wanted, loss._saved = (), DROPPED, ()
-    loss.__dict__.pop("_leaf_values", None)
+    loss.__dict__.pop("_pass", None)
 
 
 def dropped_error(node: "Tensor") -> RuntimeError:

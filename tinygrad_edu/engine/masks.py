@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..ops import Array, Function, as_array
+from ..ops import Array, as_array
 from ..ops.reductions import unreduce
 from ..ops.selection import keep
 
@@ -29,19 +29,18 @@ def _upstream(node: "Tensor", i: int, mask: Array) -> Array | None:
         return mask.any(axis=node.options["axis"], keepdims=True)
     if op.kind == "rearrangement":  # these rules only move and add entries, so they can move the mask too
         arguments = (inputs, i) if op.variadic else inputs
-        return (
-            op.rules[0 if op.variadic else i](mask.astype(np.float32), out, *arguments, **node.options) != 0
-        )
+        rule = op.rules[0 if op.variadic else i]
+        return rule(mask.astype(np.float32), out, *arguments, **node.options) != 0
     return None
 
 
-def apply_rule(rule: Function, node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> Array:
-    """Call `rule`, and clear the entries of its result that are not live."""
-    with np.errstate(all="ignore"):
-        part = rule(node, i, g, values)
-    if part is None or node.op is None or node.op.kind in ("rearrangement", "other"):
+def clear(part: Array, node: "Tensor", i: int, mask: Array) -> Array:
+    """`part`, the result of the rule for input `i`, with 0 in the entries that are not live."""
+    op: Any = node.op
+    if op.kind in ("rearrangement", "other"):
         return part
-    return keep(part, _upstream(node, i, mask))
+    mask = _upstream(node, i, mask)
+    return keep(part, mask if op.builtin else _fit(mask, part))  # a user's rule may undo its broadcasting
 
 
 def feeding(node: "Tensor", i: int, mask: Array | None) -> Array | None:
@@ -49,9 +48,8 @@ def feeding(node: "Tensor", i: int, mask: Array | None) -> Array | None:
     op: Any = node.op
     inputs = node._saved[1]
     mask = None if mask is None else _upstream(node, i, mask)
-    if op.selects:
-        chosen = as_array(op.selects[i](*inputs))
-        mask = chosen if mask is None else mask & chosen
+    if op.selects and (chosen := op.selects[i](*inputs, **node.options)) is not None:
+        mask = as_array(chosen) if mask is None else mask & chosen
     return None if mask is None else _fit(mask, inputs[i])
 
 

@@ -1,5 +1,8 @@
 """What the engine is doing at the moment. Each thread has a mode of its own."""
 
+import functools
+import inspect
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,7 +30,33 @@ def switched(**changes: bool) -> Iterator[None]:
         _mode.reset(token)
 
 
+class _NoGrad:
+    def __init__(self) -> None:
+        self._blocks = threading.local()  # one object may serve several blocks, nested or in other threads
+
+    def __enter__(self) -> None:
+        vars(self._blocks).setdefault("tokens", []).append(_mode.set(current()._replace(recording=False)))
+
+    def __exit__(self, *error: object) -> None:
+        _mode.reset(self._blocks.tokens.pop())
+
+    def __call__(self, function: Any) -> Any:
+        if not inspect.isgeneratorfunction(function):
+            return switched(recording=False)(function)
+
+        @functools.wraps(function)
+        def generator(*args: Any, **kwargs: Any) -> Any:
+            # A generator's body runs between its caller's lines, so recording stops anew for each stretch.
+            send, reply = self(function(*args, **kwargs).send), None
+            try:
+                while True:
+                    reply = yield send(reply)
+            except StopIteration as end:
+                return end.value
+
+        return generator
+
+
 def no_grad(function: Any = None) -> Any:
     """Stop recording in this thread: `with no_grad():`, or `@no_grad()` above a function."""
-    context = switched(recording=False)
-    return context if function is None else context(function)
+    return _NoGrad() if function is None else _NoGrad()(function)

@@ -85,19 +85,6 @@ class Storage(ArrayMethods):
             self._grad, self._grad_lent = None if value is None else self._fitted(value, "the gradient"), True
 
     @property
-    def requires_grad(self) -> bool:
-        """Whether backward passes compute a gradient for this tensor."""
-        return self._tracked
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if wanted and self.dtype.kind != "f":
-            raise TypeError(
-                f"only float tensors have gradients, and this holds {self.dtype}; use .astype(float)"
-            )
-        self._tracked = bool(wanted)
-
-    @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
         return self._array.shape  # type: ignore[no-any-return]
@@ -114,45 +101,49 @@ class Storage(ArrayMethods):
 
     def item(self) -> Any:
         """The only entry, as a Python number."""
+        if self._array.size != 1:
+            raise ValueError(
+                f"a tensor of shape {self.shape} is not one number; index it, reduce it, or use .data"
+            )
         return self._array.item()
 
     def numpy(self) -> Array:
         """A copy of the value, as a NumPy array."""
         value = move(self._array, "cpu")
-        return (
-            np.array(value)
-            if type(value) is not np.ndarray and isinstance(value, np.generic)
-            else value.copy()
-        )
+        return np.array(value) if isinstance(value, np.generic) else value.copy()
 
     def tolist(self) -> Any:
         """The value, as nested lists of Python numbers."""
         return self._array.tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if self.requires_grad and current().recording:
+        if self._tracked and current().recording:
             raise TypeError(
                 "turning this tensor into a NumPy array would drop its gradient. Join tensors with np.stack([t, u]), "
                 f"and write A @ t for A.dot(t). {_EXITS}"
             )
         return np.array(move(self._array, "cpu"), dtype)
 
-    def __float__(self) -> float:
+    def _guard_exit(self, action: str, remedy: str) -> None:
+        """Refuse, inside a function that is being differentiated, what would elsewhere be harmless."""
         if self._tracked and current().differentiating and current().recording:
-            raise TypeError(f"float(t) would drop t's gradient; write np.exp(t), not math.exp(t). {_EXITS}")
-        return float(self._array.item())
+            raise TypeError(f"{action} would drop t's gradient; {remedy}. {_EXITS}")
+
+    def __float__(self) -> float:
+        self._guard_exit("float(t)", "write np.exp(t), not math.exp(t)")
+        return float(self.item())
 
     def __int__(self) -> int:
-        return int(self._array.item())
+        return int(self.item())
 
     def __index__(self) -> int:
-        return self._array.__index__()  # type: ignore[no-any-return]
+        return operator.index(self._array)
 
     def __bool__(self) -> bool:
         return bool(self._array)
 
     def __format__(self, spec: str) -> str:
-        return format(self._array.item(), spec) if spec else str(self)
+        return format(self.item(), spec) if spec else str(self)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise TypeError(
@@ -169,4 +160,5 @@ class Storage(ArrayMethods):
 
     __iadd__, __isub__ = _in_place(operator.add, "+="), _in_place(operator.sub, "-=")
     __imul__, __itruediv__ = _in_place(operator.mul, "*="), _in_place(operator.truediv, "/=")
-    __ipow__ = _in_place(operator.pow, "**=")
+    __ipow__, __imatmul__ = _in_place(operator.pow, "**="), _in_place(operator.matmul, "@=")
+    __imod__, __ifloordiv__ = _in_place(operator.mod, "%="), _in_place(operator.floordiv, "//=")

@@ -33,25 +33,20 @@ def sweep(
     while queue:
         # Whatever used the newest tensor is newer still, and so is done: its gradient is complete.
         node = heappop(queue)[1]
-        g = grads.pop(node)
+        g, mask = grads.pop(node), live.pop(node, None) if live else None
         yield node, g
         if node._wanted is lifetime.DROPPED:
             raise lifetime.dropped_error(node)
         op: Any = node.op
-        mask = live.pop(node, None) if live else None
         values = _as_tensors(node) if record and node._wanted else node._saved
         for i in node._wanted:
             x, value = node.inputs[i], node._saved[1][i]
             if x._order < since:
                 continue
-            if op.add_into and x in ours and type(g) in _PLAIN and not (watch or live or mask is not None):
+            if op.add_into and x in ours and x not in live and type(g) in _PLAIN and not watch:
                 op.add_into(grads[x], g, values[0], *values[1], **node.options)
                 continue
-            part = (
-                _rule(node, i, g, values)
-                if mask is None
-                else masks.apply_rule(_rule, node, i, g, values, mask)
-            )
+            part = _rule(node, i, g, values) if mask is None else _masked_rule(node, i, g, values, mask)
             if part is None:
                 continue
             if part.shape != value.shape or part.dtype is not value.dtype:
@@ -83,6 +78,13 @@ def _rule(node: "Tensor", i: int, g: Array, values: Any) -> Array:
     if op.variadic:
         return op.rules[0](g, out, inputs, i, **node.options)
     return op.rules[i](g, out, *inputs, **node.options)
+
+
+def _masked_rule(node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> Array:
+    """The same, upstream of a `where`: whatever the rule gives for a discarded entry, even NaN, becomes 0."""
+    with np.errstate(all="ignore"):
+        part = _rule(node, i, g, values)
+    return None if part is None else masks.clear(part, node, i, mask)
 
 
 def conform(part: Array, value: Array) -> Array:

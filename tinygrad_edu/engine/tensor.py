@@ -1,6 +1,7 @@
 """A tensor is a value that remembers the op and the inputs that made it."""
 
 import itertools
+import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from .storage import Storage
 from .sweep import sweep
 
 _clock = itertools.count()
+_storing = threading.RLock()  # threads that share a leaf must not lose each other's additions to its gradient
 
 
 class Tensor(Storage):
@@ -52,6 +54,19 @@ class Tensor(Storage):
         self._saved: Any = ()  # (output, [inputs]), as they were in the forward pass
         return self
 
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward passes compute a gradient for this tensor."""
+        return self._tracked
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype.kind != "f":
+            raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
+        if wanted and not self._wanted:  # a result that has no graph becomes a leaf
+            self.op, self._wanted, self._saved = None, (), ()
+        self._tracked = bool(wanted)
+
     def _apply(self, op: Op, inputs: Sequence[Any], options: dict[str, Any]) -> "Tensor":
         """The forward pass of one op: compute its output, and record how."""
         arrays, wanted, constants = [], [], []
@@ -67,19 +82,16 @@ class Tensor(Storage):
                 constants.append(i)
 
         recording, _, tracing, watching = current()
+        direct = op.builtin and not tracing
         try:
-            out = (
-                op.forward(*arrays, **options)
-                if op.builtin and not tracing
-                else run_forward(op, arrays, options)
-            )
+            out = op.forward(*arrays, **options) if direct else run_forward(op, arrays, options)
         except (TypeError, ValueError) as error:
             dispatch.explain_failure(error, op, arrays)
             raise
 
         result = _new(Tensor)._begin(out)
         result.op = op
-        if wanted and recording and op.rules and out.dtype.kind == "f":
+        if wanted and recording and (op.rules or not op.builtin) and out.dtype.kind == "f":
             if constants:
                 inputs = list(inputs)
                 for i in constants:  # the caller may refill an array before the backward pass
@@ -98,13 +110,16 @@ class Tensor(Storage):
         Leaves add to the gradient that they have. A tensor with several entries needs `gradient`, of its shape.
         """
         reached = dict(sweep(self, self._seed(gradient)))  # an error in here leaves every `.grad` as it was
-        leaves = []
-        for node, g in reached.items():
-            if node.op is None:
-                leaves.append(node)
-                g = g if node._grad is None else node._grad + g
-            node._grad, node._grad_lent = g, False
-        lifetime.drop_outdated_graphs(self, leaves, reached)
+        leaves, losses = [], [self]
+        with _storing:
+            for node, g in reached.items():
+                if node.op is None:
+                    leaves.append(node)
+                    g = g if node._grad is None else node._grad + g
+                elif node.op.kind == "reduction" and not g.ndim:
+                    losses.append(node)
+                node._grad, node._grad_lent = g, False
+            lifetime.drop_outdated_graphs(losses, leaves, reached)
 
     def _seed(self, gradient: Any) -> Array:
         """The gradient that a backward pass from this tensor starts with."""
@@ -113,17 +128,15 @@ class Tensor(Storage):
                 "this tensor has no graph to go back through: make an input with requires_grad=True, "
                 "and compute outside no_grad"
             )
-        if gradient is None and self.size != 1:
+        if gradient is not None:
+            if (shape := np.shape(gradient)) != self.shape:
+                raise ValueError(f"the gradient has shape {shape}, but the tensor has shape {self.shape}")
+            return self._fitted(gradient, "the gradient")
+        if self.size != 1:
             raise ValueError(
                 f"backward needs a scalar, and this tensor has shape {self.shape}. "
                 "Reduce it first, with .sum() or .mean(), or pass a gradient of that shape"
             )
-        if gradient is not None and np.shape(gradient) != self.shape:
-            raise ValueError(
-                f"the gradient has shape {np.shape(gradient)}, but the tensor has shape {self.shape}"
-            )
-        if gradient is not None:
-            return self._fitted(gradient, "the gradient")
         return self.dtype.type(1) if issubclass(type(self._array), np.generic) else np.ones_like(self._array)
 
     def _as_it_was(self, array: Array) -> "Tensor":
@@ -131,13 +144,8 @@ class Tensor(Storage):
         if array is self._array and not self._lent and self._tracked:
             return self
         past = constant(array)
-        past._tracked, past.op, past.inputs, past._wanted, past._saved = (
-            True,
-            positive,
-            (self,),
-            (0,),
-            (array, [array]),
-        )
+        past.op, past.inputs = positive, (self,)
+        past._tracked, past._wanted, past._saved = True, (0,), (array, [array])
         return past
 
     def detach(self) -> "Tensor":
@@ -153,6 +161,10 @@ class Tensor(Storage):
         """This tensor on "cpu" or "cuda". Gradients flow back to the original."""
         return self if device == self.device else self._apply(transfer, (self,), {"device": device})
 
+    # micrograd's names for the graph, so that code which walks its Values walks these too.
+    _prev = property(lambda self: {x for x in self.inputs if isinstance(x, Tensor)})
+    _op = property(lambda self: self.op.name if self.op else "")
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return dispatch.call_ufunc(ufunc, method, inputs, kwargs)
 
@@ -161,6 +173,7 @@ class Tensor(Storage):
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a leaf: it takes the value and the gradient, and leaves the graph behind."""
+        self._guard_exit("copying or pickling t", "write t.copy()")
         return self._frozen(), self._grad, self.requires_grad, self.name, lifetime.own_attributes(self)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

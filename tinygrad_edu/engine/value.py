@@ -19,6 +19,8 @@ class Value(Tensor, metaclass=_AnyScalarTensor):
     __slots__ = ()
 
     def __init__(self, data: Any, name: str | None = None) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"a Value's second argument is its name, not {name!r}; for a new op, use te.Op")
         if type(data) in (float, int, np.float64):
             self._begin(np.float64(data))
             self._tracked, self.name = True, name

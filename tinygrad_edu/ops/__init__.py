@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     joining,
     linalg,
     losses,
+    padding,
     products,
     rearranging,
     reductions,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .op import Array, as_array, primitive, ufunc
+from .op import Array, as_array, as_floats, primitive, ufunc
 from .reductions import Axes, normalize_axes, unreduce
 from .selection import keep
 
@@ -17,20 +17,29 @@ def _relu(x: Array) -> Array:
 
 def _sigmoid(x: Array) -> Array:
     # 1 / (1 + exp(-x)) for x ≥ 0, and exp(x) / (1 + exp(x)) below: the exponent is never positive.
-    small = np.exp(-np.abs(x * 1.0))
+    x = as_floats(x)
+    small = np.exp(-np.abs(x))
     return np.maximum(small, x >= 0) / (1 + small)
 
 
 def _softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x * 1.0)))
+    x = as_floats(x)
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _gelu_gate(x: Array) -> Array:
-    return np.tanh(x * (_GELU_LINEAR + _GELU_CUBIC * (x * x)))
+def _gelu_gate(x: Array) -> tuple[Array, Array]:
+    """x, held within ±10 so that its cube cannot overflow, and the tanh, which is ±1 from there on."""
+    x = np.minimum(np.maximum(x, -10), 10)
+    return x, np.tanh(x * (_GELU_LINEAR + _GELU_CUBIC * (x * x)))
+
+
+def _gelu(x: Array) -> Array:
+    x = as_floats(x)
+    return 0.5 * x * (1 + _gelu_gate(x)[1])
 
 
 def _gelu_rule(g: Array, out: Array, x: Array) -> Array:
-    gate = _gelu_gate(x)
+    x, gate = _gelu_gate(x)
     return g * 0.5 * (1 + gate) * (1 + x * (1 - gate) * (_GELU_LINEAR + 3 * _GELU_CUBIC * (x * x)))
 
 
@@ -46,7 +55,7 @@ relu = primitive("relu", _relu, lambda g, out, x: keep(g, out != 0), kind="eleme
 tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out**2))
 sigmoid = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out), kind="elementwise")
 softplus = primitive("softplus", _softplus, lambda g, out, x: g * sigmoid(x), kind="elementwise")
-gelu = primitive("gelu", lambda x: 0.5 * x * (1 + _gelu_gate(x)), _gelu_rule, kind="elementwise")
+gelu = primitive("gelu", _gelu, _gelu_rule, kind="elementwise")
 silu = primitive("silu", lambda x: x * _sigmoid(x), _silu_rule, kind="elementwise")
 
 relu.__doc__ = "max(x, 0). Its slope at 0 is 0."
@@ -82,7 +91,7 @@ def elu(x: Array, alpha: float = 1.0) -> Array:
 
 def _shifted(x: Array, axis: Axes) -> Array:
     """x less its largest entry, which changes no softmax and keeps exp at or under 1."""
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = as_floats(x)
     return x - x.max(axis=axis, keepdims=True) if x.size else x
 
 
@@ -97,8 +106,9 @@ def _log_softmax_forward(x: Array, axis: Axes) -> Array:
 
 
 def _logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
+    x = as_floats(x)
     top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
-    top = keep(top * 1.0, np.isfinite(top))
+    top = keep(top, np.isfinite(top))
     with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
         total = np.log(np.exp(x - top).sum(axis=axis, keepdims=keepdims))
     return total + top.reshape(total.shape)

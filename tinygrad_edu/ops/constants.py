@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .op import NUMPY, Array, Function, Op, as_array, implements, ufunc
+from .op import NUMPY, Array, Function, Op, Wrapper, as_array, implements, ufunc
 
 
 def flat(forward: Function) -> Op:
@@ -14,15 +14,31 @@ def flat(forward: Function) -> Op:
     return op
 
 
-def _register(function: Function, arrays: int) -> None:
-    """Support a function that takes `arrays` arrays, and then options."""
+def real_dtype(dtype: Any) -> np.dtype[Any]:
+    """`dtype`, if a tensor can hold it."""
+    if np.dtype(dtype).kind not in "fiub":
+        raise TypeError(f"a tensor holds real numbers, not {np.dtype(dtype)}")
+    return np.dtype(dtype)  # type: ignore[no-any-return]
 
-    def forward(*inputs: Array, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Array:
-        return function(*inputs, *args, **kwargs)
+
+def _register(function: Function, arrays: int) -> None:
+    """Support a function that takes `arrays` arrays, and then options. A tensor among those is an input too."""
+
+    def forward(*inputs: Array, args: tuple[Any, ...], kwargs: dict[str, Any], named: Any = ()) -> Array:
+        n = len(inputs) - len(named)
+        result = function(*inputs[:n], *args, **kwargs, **dict(zip(named, inputs[n:])))
+        result = np.asarray(result)[()] if type(result) in (bool, int) else result
+        real_dtype(result.dtype)
+        return result
+
+    def call(*args: Any, **kwargs: Any) -> Array:
+        named = {name: kwargs.pop(name) for name in list(kwargs) if isinstance(kwargs[name], Wrapper)}
+        options = {"named": tuple(named)} if named else {}
+        return op(*args[:arrays], *named.values(), args=args[arrays:], kwargs=kwargs, **options)
 
     forward.__name__ = function.__name__
     op = flat(forward)
-    NUMPY[function] = lambda *args, **kwargs: op(*args[:arrays], args=args[arrays:], kwargs=kwargs)
+    NUMPY[function] = call
 
 
 for _name in (
@@ -34,11 +50,12 @@ for _name in (
 
 for _name in ("argmax", "argmin", "argsort", "round", "around", "any", "all", "count_nonzero", "flatnonzero"):
     _register(getattr(np, _name), arrays=1)
-for _name in ("zeros_like", "ones_like", "empty_like", "isposinf", "isneginf"):
+for _name in ("zeros_like", "ones_like", "empty_like", "isposinf", "isneginf", "argwhere"):
     _register(getattr(np, _name), arrays=1)
 for _name in ("isclose", "allclose", "array_equal"):
     _register(getattr(np, _name), arrays=2)
 
+NUMPY[np.nonzero] = lambda a: tuple(np.argwhere(np.atleast_1d(a)).T)
 NUMPY[np.shape] = lambda a: a.shape
 NUMPY[np.ndim] = lambda a: a.ndim
 NUMPY[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]

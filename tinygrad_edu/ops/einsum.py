@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, as_array, implements, primitive
+from .joining import cast_all
+from .op import Array, implements, primitive
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
 def _forward(*arrays: Array, labels: Sequence[str], result: str) -> Array:
     lengths = {label: n for term, a in zip(labels, arrays) for label, n in zip(term, a.shape)}
-    worth_planning = (
-        math.prod(lengths.values()) > 50_000
-    )  # planning takes about as long as this many products
+    worth_planning = math.prod(lengths.values()) > 50_000  # planning costs about this many products
     return np.einsum(f"{','.join(labels)}->{result}", *arrays, optimize=worth_planning)
 
 
@@ -24,10 +23,8 @@ def _rule(
     g: Array, out: Array, inputs: Sequence[Array], position: int, labels: list[str], result: str
 ) -> Array:
     x, own = inputs[position], labels[position]
-    others, terms = (
-        [*inputs[:position], *inputs[position + 1 :]],
-        [*labels[:position], *labels[position + 1 :]],
-    )
+    others = [*inputs[:position], *inputs[position + 1 :]]
+    terms = [*labels[:position], *labels[position + 1 :]]
     # A label that only this input has was simply summed over, so the gradient is the same all along it.
     shared = "".join(label for label in own if label in "".join([result, *terms]))
     gradient = contraction(g, *others, labels=[result, *terms], result=shared)
@@ -80,9 +77,11 @@ def _without_repeats(a: Array, term: str) -> tuple[Array, str]:
 
 
 @implements(np.einsum)
-def einsum(*operands: Any, optimize: Any = None, dtype: Any = None) -> Array:
+def einsum(
+    *operands: Any, optimize: Any = None, dtype: Any = None, order: str = "K", casting: str = "safe"
+) -> Array:
     subscripts, arrays = _as_text(operands)
-    arrays = [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in arrays]
+    arrays = cast_all(arrays, dtype, casting)
     labels, result = _spell_out(subscripts, arrays)
     arrays, terms = zip(*map(_without_repeats, arrays, labels))
     return contraction(*arrays, labels=list(terms), result=result)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .activations import sigmoid
+from .constants import real_dtype
 from .op import NUMPY, Array, implements, primitive, ufunc
 from .selection import keep
 
@@ -71,11 +72,11 @@ cast = primitive("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, d
 
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
-    return cast(x, dtype=np.dtype(dtype))
+    return cast(x, dtype=real_dtype(dtype))
 
 
 @implements(np.copy)
-def copy(a: Array) -> Array:
+def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
     return cast(a, dtype=a.dtype)
 
 

@@ -43,6 +43,16 @@ scatter_add: Op = primitive(
     lambda g, out, x, *arrays, key, shape: index(g, *arrays, key=key),
     kind="rearrangement",
 )
+
+
+def _picked_by_mask(x: Array, *arrays: Array, key: Key) -> Array | None:
+    """A boolean mask discards entries just as `where` does."""
+    if all(positions.dtype != bool for positions in arrays):
+        return None
+    return scatter_add(np.ones_like(index(x, *arrays, key=key)), *arrays, key=key, shape=x.shape) != 0
+
+
+index.selects = (_picked_by_mask,)
 # Without this, a loop that reads each of n entries would build n gradients of n entries each.
 index.add_into = lambda buffer, g, out, x, *arrays, key: _add_at(buffer, g, arrays, key)
 

@@ -31,13 +31,21 @@ stacked = primitive(
 )
 
 
-def _pieces(arrays: Sequence[Array], dtype: Any) -> list[Array]:
-    return [as_array(a) if dtype is None else as_array(a).astype(dtype) for a in arrays]
+def cast_all(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
+    """NumPy's `dtype=` and `casting=` arguments, for a function of several arrays."""
+    arrays = [as_array(a) for a in arrays]
+    if dtype is None:
+        return arrays
+    if refused := [a.dtype for a in arrays if not np.can_cast(a.dtype, dtype, casting)]:
+        raise TypeError(f"casting={casting!r} does not allow {refused[0]} to become {np.dtype(dtype)}")
+    return [a.astype(dtype) for a in arrays]
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None) -> Array:
-    arrays = _pieces(arrays, dtype)
+def concatenate(
+    arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = None, casting: str = "same_kind"
+) -> Array:
+    arrays = cast_all(arrays, dtype, casting)
     if axis is None:
         arrays, axis = [a.ravel() for a in arrays], 0
     lengths = (a.shape[axis] if -a.ndim <= axis < a.ndim else 0 for a in arrays)  # NumPy reports a bad axis
@@ -45,19 +53,19 @@ def concatenate(arrays: Sequence[Array], axis: int | None = 0, *, dtype: Any = N
 
 
 @implements(np.stack)
-def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None) -> Array:
-    return stacked(*_pieces(arrays, dtype), axis=axis)
+def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None, casting: str = "same_kind") -> Array:
+    return stacked(*cast_all(arrays, dtype, casting), axis=axis)
 
 
 @implements(np.hstack)
-def hstack(tup: Sequence[Array], *, dtype: Any = None) -> Array:
+def hstack(tup: Sequence[Array], **types: Any) -> Array:
     arrays = [np.atleast_1d(a) for a in tup]
-    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype)
+    return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, **types)
 
 
 @implements(np.vstack)
-def vstack(tup: Sequence[Array], *, dtype: Any = None) -> Array:
-    return concatenate([np.atleast_2d(a) for a in tup], dtype=dtype)
+def vstack(tup: Sequence[Array], **types: Any) -> Array:
+    return concatenate([np.atleast_2d(a) for a in tup], **types)
 
 
 @implements(np.column_stack)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .constants import beside, flat
-from .op import NUMPY, Array, as_array, implements, primitive
+from .op import NUMPY, Array, Op, as_array, as_floats, implements, primitive
 from .reductions import products_before, root
 from .selection import keep
 
@@ -54,13 +54,14 @@ def _cofactors(a: Array) -> Array:
     return _each(np.linalg.det(u @ vh)) * (u * others[..., None, :]) @ vh
 
 
-cofactors = primitive(
-    "cofactors",
-    _cofactors,
-    lambda g, out, a: (
-        (_each((g * out).sum(axis=(-1, -2))) * out - out @ _t(g) @ out) / _each(np.linalg.det(a))
-    ),
-)
+def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
+    # A cofactor is linear in each row but its own, so put each row of g in turn in place of a's. The shorter
+    # formula, through the inverse, cancels to noise as the matrix nears a singular one.
+    row = _identity(a)[:, :, None] != 0
+    return keep(cofactors(np.where(row, g[..., None, :, :], a[..., None, :, :])), ~row).sum(axis=-3)
+
+
+cofactors: Op = primitive("cofactors", _cofactors, _cofactors_rule)
 NUMPY[np.linalg.det] = primitive("det", np.linalg.det, lambda g, out, a: _each(g) * cofactors(a))
 log_abs_det = primitive(
     "logabsdet", lambda a: np.linalg.slogdet(a)[1], lambda g, out, a: _each(g) * _t(np.linalg.inv(a))
@@ -131,7 +132,12 @@ def _vector_norm(x: Array, order: Any, axis: int | None) -> Array:
         return abs(x).max(axis) if x.size else x.sum(axis)
     if order == -np.inf:
         return abs(x).min(axis)
-    return abs(x).sum(axis) if order == 1 else root((abs(x) ** order).sum(axis), degree=float(order))
+    if order == 1:
+        return abs(x).sum(axis)
+    powers = abs(x) ** order
+    if order < 1:  # |x|^p is infinitely steep at 0, a kink that takes slope 0 like the others
+        powers = np.where(x == 0, 0 if order > 0 else np.inf, powers)
+    return root(powers.sum(axis), degree=float(order))
 
 
 def _matrix_norm(x: Array, order: Any) -> Array:
@@ -150,7 +156,7 @@ def _matrix_norm(x: Array, order: Any) -> Array:
 
 @implements(np.linalg.norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
-    x = x if x.dtype.kind == "f" else x.astype(float)
+    x = as_floats(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if axis is None and ord is None:
         result = _vector_norm(x, 2, None)

@@ -71,6 +71,15 @@ class ArrayMethods(Wrapper):
     def __iter__(self) -> Iterator[Array]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __round__(self: Array, digits: int = 0) -> Array:
+        return np.round(self, digits)
+
+    def __divmod__(self: Array, other: Any) -> tuple[Array, Array]:
+        return self // other, self % other
+
     def __getitem__(self, key: Any) -> Array:
         return getitem(self, key)
 
@@ -97,7 +106,7 @@ class ArrayMethods(Wrapper):
     argmax, argmin, argsort, any, all = map(_method, (np.argmax, np.argmin, np.argsort, np.any, np.all))
     ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
     repeat, take, diagonal, dot, clip = map(_method, (np.repeat, np.take, np.diagonal, np.dot, np.clip))
-    astype, copy, round = map(_method, (np.astype, np.copy, np.round))
+    astype, copy, round, nonzero = map(_method, (np.astype, np.copy, np.round, np.nonzero))
     exp, log, sqrt, abs, tanh = map(_method, (np.exp, np.log, np.sqrt, np.abs, np.tanh))
     relu, sigmoid, softplus = map(_operator, (activations.relu, activations.sigmoid, activations.softplus))
     gelu, silu = map(_operator, (activations.gelu, activations.silu))

@@ -1,7 +1,7 @@
 """An op is a NumPy function and one derivative rule for each of its inputs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
@@ -43,8 +43,12 @@ class Op:
         kind: Kind = "other",
         variadic: bool = False,
     ) -> None:
-        if not callable(forward) or not all(rule is None or callable(rule) for rule in rules):
-            raise TypeError(f"op {name!r} needs a forward function, then a function or None for each input")
+        if not (isinstance(name, str) and callable(forward) and all(r is None or callable(r) for r in rules)):
+            raise TypeError(
+                f"op {name!r} needs a name, a forward function, then a rule or None for each input"
+            )
+        if kind not in get_args(Kind):
+            raise ValueError(f"op {name!r} has kind={kind!r}; use 'elementwise', or leave it out")
         self.name = name
         self.forward = forward
         self.rules = rules
@@ -65,9 +69,9 @@ class Op:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A built-in op is pickled and copied by name."""
-        return (
-            (_builtin, (self.name,)) if PRIMITIVES.get(self.name) is self else super().__reduce_ex__(protocol)
-        )
+        if PRIMITIVES.get(self.name) is self:
+            return _builtin, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     def __repr__(self) -> str:
         return f"Op({self.name!r})"
@@ -105,3 +109,9 @@ def implements(*functions: Function) -> Callable[[F], F]:
 def as_array(x: Any) -> Array:
     """Leave arrays of any kind as they are, and turn numbers and lists into NumPy arrays."""
     return x if hasattr(type(x), "__array_function__") else np.asarray(x)
+
+
+def as_floats(x: Any) -> Array:
+    """The same, with whole numbers and booleans turned into float64."""
+    x = x if hasattr(x, "dtype") else np.asarray(x)
+    return x if x.dtype.kind == "f" else x.astype(float)

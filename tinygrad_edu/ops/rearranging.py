@@ -1,10 +1,10 @@
-"""Flipping, repeating, padding and taking diagonals, all composed from indexing, joining and reshaping."""
+"""Flipping, repeating and taking diagonals, all composed from indexing, joining and reshaping."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .constants import beside
 from .indexing import ARRAY, along, scatter_add
@@ -53,32 +53,8 @@ def tile(A: Array, reps: Any) -> Array:
 def repeat(a: Array, repeats: Any, axis: int | None = None) -> Array:
     if axis is None or a.ndim == 0:
         a, axis = a.ravel(), 0
+    axis = normalize_axis_index(axis, a.ndim)
     return a[along(a, axis, np.repeat(np.arange(a.shape[axis]), np.asarray(repeats)))]
-
-
-@implements(np.pad)
-def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
-    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
-        raise ValueError(
-            f"np.pad with mode={mode!r} is not supported on a Tensor; "
-            "use 'constant', 'edge', 'reflect', 'symmetric' or 'wrap'"
-        )
-    if isinstance(pad_width, dict):
-        by_axis = dict(zip(normalize_axis_tuple(list(pad_width), array.ndim), pad_width.values()))
-        pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(array.ndim)]
-    widths, values = (np.broadcast_to(pairs, (array.ndim, 2)) for pairs in (pad_width, constant_values))
-    for axis, width in enumerate(widths.tolist()):
-        if mode == "constant":
-            before, after = (
-                np.full_like(
-                    array, values[axis, end], shape=(*array.shape[:axis], n, *array.shape[axis + 1 :])
-                )
-                for end, n in enumerate(width)
-            )
-            array = np.concatenate([before, array, after], axis)
-        else:
-            array = array[along(array, axis, np.pad(np.arange(array.shape[axis]), width, mode))]  # type: ignore[call-overload]
-    return array
 
 
 def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Array, Array]:
@@ -88,6 +64,8 @@ def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Array, Ar
 
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    if a.ndim < 2:
+        raise ValueError(f"a diagonal needs two axes, and the array has shape {a.shape}")
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
     return a[..., *_diagonal_positions(a.shape[-2], a.shape[-1], offset)]
 

@@ -27,6 +27,11 @@ def unreduce(reduced: Array, x: Array, axis: Any) -> Array:
     return reduced.reshape([1 if i in axis else n for i, n in enumerate(x.shape)])
 
 
+def in_dtype(a: Array, dtype: Any) -> Array:
+    """NumPy's `dtype=` argument: None leaves the array as it is."""
+    return a if dtype is None else a.astype(dtype)
+
+
 def _count(x: Array, axis: Any) -> int:
     return int(x.size if axis is None else math.prod(x.shape[i] for i in axis))
 
@@ -37,8 +42,12 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     return x.sum(axis=axis, keepdims=keepdims) / _count(x, axis)
 
 
+def _winners(x: Array, extreme: Array) -> Array:
+    return (x == extreme) | np.isnan(x)
+
+
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
-    winners = (x == unreduce(out, x, axis)) | np.isnan(x)
+    winners = _winners(x, unreduce(out, x, axis))
     ties = winners.astype(g.dtype).sum(axis=axis, keepdims=True)
     return keep(unreduce(g, x, axis) / ties, winners)
 
@@ -79,6 +88,9 @@ largest = primitive(
 smallest = primitive(
     "min", lambda x, axis, keepdims: x.min(axis=axis, keepdims=keepdims), _extreme_rule, kind="reduction"
 )
+largest.selects = (lambda x, axis, keepdims: _winners(x, x.max(axis=axis, keepdims=True)),)
+smallest.selects = (lambda x, axis, keepdims: _winners(x, x.min(axis=axis, keepdims=True)),)
+
 # The root that finishes a norm or a standard deviation. At 0 those have a kink, like abs, and take slope 0.
 root = primitive(
     "root",
@@ -100,7 +112,7 @@ def _reduction(op: Op, combine: Function, neutral: float | None) -> Function:
         initial: Any = None,
         where: Any = True,
     ) -> Array:
-        a = a if dtype is None else a.astype(dtype)
+        a = in_dtype(a, dtype)
         axes = normalize_axes(axis, a)
         if where is not True:
             if neutral is None and initial is None:
@@ -109,8 +121,7 @@ def _reduction(op: Op, combine: Function, neutral: float | None) -> Function:
         if initial is not None and a.size == 0:
             return np.full_like(total(a, axis=axes, keepdims=keepdims), initial)
         result = op(a, axis=axes, keepdims=keepdims)
-        result = result if initial is None else combine(result, initial)
-        return result if dtype is None else result.astype(dtype)
+        return in_dtype(result if initial is None else combine(result, initial), dtype)
 
     return reduce
 
@@ -133,7 +144,7 @@ def _masked_mean(a: Array, axis: Axes, keepdims: bool, where: Any, ddof: float =
 def mean(
     a: Array, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Array:
-    a = a if dtype is None else a.astype(dtype)
+    a = in_dtype(a, dtype)
     if where is not True:
         return _masked_mean(a, axis, keepdims, where)
     return average(a, axis=normalize_axes(axis, a), keepdims=keepdims)
@@ -151,7 +162,7 @@ def var(
     mean: Array = None,
     correction: float | None = None,
 ) -> Array:
-    a = a if dtype is None else a.astype(dtype)
+    a = in_dtype(a, dtype)
     centred = a - (np.mean(a, axis, keepdims=True, where=where) if mean is None else mean)
     return _masked_mean(np.square(centred), axis, keepdims, where, ddof if correction is None else correction)
 

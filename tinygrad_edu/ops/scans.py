@@ -7,7 +7,7 @@ import numpy as np
 from .constants import beside
 from .indexing import along
 from .op import Array, as_array, implements, primitive
-from .reductions import products_before
+from .reductions import in_dtype, products_before
 
 
 def _cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:
@@ -31,24 +31,28 @@ running_product = primitive("cumprod", np.cumprod, _cumprod_rule, kind="rowwise"
 
 
 def _line_up(a: Array, axis: int | None, dtype: Any = None) -> tuple[Array, int]:
-    a = a if dtype is None else a.astype(dtype)
+    a = in_dtype(a, dtype)
     return (a.ravel(), axis or 0) if axis is None or a.ndim == 0 else (a, axis)
 
 
 @implements(np.cumsum)
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     a, axis = _line_up(a, axis, dtype)
-    return running_sum(a, axis=axis)
+    return in_dtype(running_sum(a, axis=axis), dtype)
 
 
 @implements(np.cumprod)
 def cumprod(a: Array, axis: int | None = None, dtype: Any = None) -> Array:
     a, axis = _line_up(a, axis, dtype)
-    return running_product(a, axis=axis)
+    return in_dtype(running_product(a, axis=axis), dtype)
 
 
 @implements(np.sort)
-def sort(a: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def sort(
+    a: Array, axis: int | None = -1, kind: Any = None, order: None = None, *, stable: Any = None
+) -> Array:
+    if order is not None:
+        raise ValueError(f"np.sort cannot use order={order!r}: a tensor has no named fields")
     a, axis = _line_up(a, axis)
     return np.take_along_axis(a, np.argsort(a, axis=axis, kind="stable"), axis)
 
@@ -69,5 +73,6 @@ def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
     if n and (prepend is not None or append is not None):
         a = np.concatenate([as_slab(part) for part in (prepend, a, append) if part is not None], axis)
     for _ in range(n):
-        a = a[along(a, axis, slice(1, None))] - a[along(a, axis, slice(None, -1))]
+        later, earlier = a[along(a, axis, slice(1, None))], a[along(a, axis, slice(None, -1))]
+        a = later != earlier if a.dtype == bool else later - earlier
     return a

@@ -8,12 +8,12 @@ from .op import Array, Op, as_array, implements, primitive, ufunc
 
 
 def _keep(x: Array, mask: Array) -> Array:
-    if type(x) is type(mask) is np.ndarray and x.size > 500:
+    if type(x) is type(mask) is np.ndarray and x.size > 500 and x.itemsize <= 8:
         # Multiplying the bits by 0 or 1 gives np.where's result several times sooner: it has no branches.
         return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
     if type(mask) is np.bool_ and isinstance(x, np.floating):
         return x if mask else x.dtype.type(0)
-    return np.where(mask, x, 0)
+    return np.where(mask, x, False)  # unlike 0, False promotes no dtype
 
 
 # `x` where `mask` is true, and otherwise 0. Unlike x * mask, this turns NaN and inf into 0 too.
@@ -48,8 +48,10 @@ minimum.selects = (lambda x, y: ~(x > y), lambda x, y: ~(y > x))
 
 @implements(np.where)
 def where(condition: Array, x: Array = None, y: Array = None) -> Array:
+    if x is None and y is None:
+        return np.nonzero(condition)
     if x is None or y is None:
-        raise TypeError("np.where on a Tensor needs a condition and two choices; for positions, use t.data")
+        raise ValueError("np.where needs both of its choices, or neither")
     condition = as_array(condition)
     return choose(condition if condition.dtype == bool else condition != 0, x, y)
 

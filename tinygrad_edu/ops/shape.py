@@ -37,7 +37,7 @@ def stand_in(a: Array) -> Array:
 
 
 @implements(np.broadcast_to)
-def broadcast_to(array: Array, shape: Any) -> Array:
+def broadcast_to(array: Array, shape: Any, subok: bool = False) -> Array:
     return broadcast(array, shape=np.broadcast_shapes(shape))
 
 
