@@ -230,7 +230,10 @@ def _numpy_error(fault: Fault, backward: Function) -> Exception:
         (i, index), (expected, error, _) = found, evidence.numerical
         call += f"[{point.floats.index(i)}]" if len(point.floats) > 1 else ""
         tolerance = abs(evidence.claimed - expected) / 10 if np.isfinite(evidence.claimed) else error
-        call = f"assert abs({call}{subscript(index)} - {expected if abs(expected) > error else 0:.10g}) <= {tolerance:.0e}"
+        expected = expected if abs(expected) > error else 0
+        call = f"assert abs({call}{subscript(index)} - {expected:.10g}) <= {tolerance:.0e}".replace(
+            " - -", " + "
+        )
     return _error(fault, "gradient", example and [*example, call], point.inputs)
 
 

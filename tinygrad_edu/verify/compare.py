@@ -116,7 +116,7 @@ class Comparison:
                 yield from self._random_directions(point, i)
                 steepest = indices[np.argmax(np.abs(point.claimed[i].flat[indices]))]  # or the first NaN
                 indices = np.array([steepest, *self.rng.choice(indices, SAMPLES, replace=False)])
-            for index in indices:
+            for index in indices.tolist():
                 yield element(point, i, index)
 
     def _random_directions(self, point: Point, i: int) -> Iterator[Direction]:

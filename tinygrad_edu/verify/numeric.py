@@ -28,7 +28,9 @@ class Line:
     change: Callable[[float], float]
     """f(x + t) − f(x); NaN outside the domain."""
     x: float
-    """|x|, which limits how small a step can be."""
+    """|x|, which is rounded when t is added to it."""
+    finest: float
+    """The smallest step worth taking."""
     reach: float
     """The largest step worth taking."""
     size: float
@@ -85,8 +87,8 @@ def slope(line: Line, claimed: float = math.nan, negligible: float = 0.0) -> Slo
         return Slope(central, 0.0)
     if not claimed and line.change(line.reach) == line.change(-line.reach) == line.change(step) == 0:
         return Slope(0.0, _hidden_slope(line))
-    if kink := _kink(line):
-        return kink
+    if corner := _corner(line):
+        return corner
     fits = []
     for fit in _ladder(line):
         if confirms(fit.slope) or abs(fit.slope - claimed) <= fit.error <= negligible:
@@ -98,13 +100,16 @@ def slope(line: Line, claimed: float = math.nan, negligible: float = 0.0) -> Slo
     return _second_opinion(fits, _best(fits[::-1], line), claimed)
 
 
-def _kink(line: Line) -> Slope | None:
-    """Recognise a corner at t = 0: on each side the slope is steady, but the two sides differ."""
+def _corner(line: Line) -> Slope | None:
+    """Recognise a jump at t = 0, or a kink: on each side the slope is steady, but the two sides differ."""
     step = line.eps ** (1 / 3) * (line.x or 0.01)
     left, right = line.change(-step) / -step, line.change(step) / step
     gap = abs(right - left)
     if not gap > 1e-3 * max(abs(left), abs(right)) + 1e4 * line.eps * line.size / step:
         return None
+    jump = abs(line.change(-line.finest)) + abs(line.change(line.finest))
+    if jump > max(1e-3 * gap * step, math.sqrt(line.eps) * line.unit):
+        return UNKNOWN
     step /= 7.3
     drift = abs(line.change(-step) / -step - left) + abs(line.change(step) / step - right)
     return Slope((left + right) / 2, 0.51 * gap, kink=True) if drift < 0.01 * gap else None
@@ -112,8 +117,8 @@ def _kink(line: Line) -> Slope | None:
 
 def _ladder(line: Line) -> Iterator[_Fit]:
     """Fits at steps that shrink tenfold, leaving out those that reach outside the domain."""
-    step, smallest = line.reach, max(1e-13 * line.x, 1e-300) if line.x else 1e-24
-    while step >= smallest:
+    step = line.reach
+    while step >= line.finest:
         if fit := _fit(line, step):
             yield fit
         step /= 10
@@ -142,13 +147,13 @@ def _best(fits: list[_Fit], line: Line) -> Slope:
         if fit.misfit > max(0.01 * fit.spread, jagged):
             break  # no polynomial follows the function at this step
         noise = max(noise, fit.misfit)
-        error = SAFETY * (noise + fit.rounding) / fit.step + (0 if fit.spread else _hidden_slope(line))
+        error = SAFETY * (noise + fit.rounding) / fit.step
         low, high = max(low, fit.slope - error), min(high, fit.slope + error)
         if low > high:
             break
         if error < best.error:
             best = Slope(fit.slope, error)
-    return best
+    return Slope(best.value, best.error + _hidden_slope(line)) if abs(best.value) <= best.error else best
 
 
 def _staircase(fits: list[_Fit], line: Line) -> float:
@@ -169,7 +174,7 @@ def _staircase(fits: list[_Fit], line: Line) -> float:
 
 
 def _hidden_slope(line: Line) -> float:
-    """The slope that a function may have, though it does not change: log(1 + eˣ) rounds to 0 at x = −40."""
+    """The slope that a function may have, though none shows: log(1 + eˣ) rounds to 0 at x = −40."""
     return line.eps * (1000 * line.unit + SAFETY * line.size) / line.reach
 
 

@@ -63,7 +63,7 @@ def _flat(parts: list[Array]) -> Array:
 
 
 def _epsilon(arrays: Sequence[Array]) -> float:
-    return max(float(np.finfo(t).eps) for t in [np.float64, *(a.dtype for a in arrays if is_float(a))])
+    return max([math.ulp(1.0), *(float(np.finfo(a.dtype).eps) for a in arrays if is_float(a))])
 
 
 class Point:
@@ -88,7 +88,9 @@ class Point:
         self.weights = np.where(self.finite, weights(self.out.size), 0.0)
         self.weight = float(np.abs(self.weights).sum())
         self.size = float(np.abs(self.weights[self.finite] * self.out[self.finite]).sum())
-        self.extent = max((largest(inputs[i]) for i in self.floats), default=0.0)
+        magnitudes = np.abs(_flat([np.zeros(1), *(inputs[i] for i in self.floats)]))
+        self.extent = largest(magnitudes)
+        self.least = float(magnitudes[magnitudes > 0].min(initial=1))
 
     def _note_range(self, kind: str, flag: int) -> None:
         self.out_of_range = True
@@ -160,4 +162,7 @@ class Point:
         longest = max(largest(v) for v in direction.values())
         x = max(largest(self.inputs[i][v != 0]) for i, v in direction.items())
         scale = max(1.0, self.extent)
-        return Line(change, x / longest, scale / longest / 4, self.size, self.weight * scale, self.eps)
+        finest, reach = max(1e-13 * (x or self.least), 1e-300), scale / 4
+        return Line(
+            change, x / longest, finest / longest, reach / longest, self.size, self.weight * scale, self.eps
+        )

@@ -23,6 +23,8 @@ class Report:
     """How many inputs or networks were tried."""
     convention: str | None = None
     """From `check_backprop`: the loss that the code differentiates."""
+    difference: float | None = None
+    """From `against_delta`: the largest difference."""
 
     def __repr__(self) -> str:
         return self.summary

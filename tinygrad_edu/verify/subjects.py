@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine import Tensor, vjp
 from ..engine.containers import leaves, map_leaves
+from ..engine.mode import switched
 from ..nn import Module, Parameter
 from ..ops import Function, Op
 from .point import Inputs, Subject, is_float
@@ -83,21 +84,20 @@ def _linearize(f: Function, inputs: Inputs) -> tuple[Any, Function]:
     return vjp(of_floats, *filter(_differentiable, inputs))
 
 
-def _graph(f: Function, inputs: Inputs) -> set[Tensor]:
-    """Every tensor that the result of `f` is computed from."""
-    pending: list[Any] = []
-
-    def keep_result(*args: Any) -> Any:
-        pending.extend(leaves(out := f(*args)))
-        return out
-
-    _linearize(keep_result, inputs)
+def graph_of(result: Any) -> set[Tensor]:
+    """Every tensor that a result is computed from."""
+    pending = leaves(result)
     found: set[Tensor] = set()
     while pending:
         if isinstance(node := pending.pop(), Tensor) and node not in found:
             found.add(node)
             pending += node.inputs
     return found
+
+
+def _graph(f: Function, inputs: Inputs) -> set[Tensor]:
+    with switched(recording=True):
+        return graph_of(f(*(Tensor(x, requires_grad=True) if is_float(x) else x for x in inputs)))
 
 
 def _is_composed(f: Function, inputs: Inputs) -> bool:

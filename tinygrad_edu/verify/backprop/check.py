@@ -1,0 +1,156 @@
+"""Find the wrong layer nearest the output, then the mistake, then the smallest network that shows it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ... import delta
+from ..report import GradientError, Report
+from . import messages
+from .layers import Layer
+from .layouts import LAYOUTS
+from .mistakes import KEPT_BIAS_ROW, MISSHAPEN, recognise
+from .networks import CONVENTIONS, Convention, panel
+from .trials import Exercise, Trial
+
+DEPTHS = (1, 2, 3, 4)  # tried when none is given
+MAX_DEPTH = 100
+
+
+@np.errstate(all="ignore")
+def check_backprop(
+    fn: Callable[..., Any],
+    *,
+    activation: str | Sequence[str],
+    task: str,
+    layout: str = "columns",
+    l2: float = 0,
+    depth: int | None = None,
+    loss: Callable[..., Any] | None = None,
+    rng: Any = None,
+) -> Report:
+    """Check your own backprop on drawn networks. A `GradientError` names the layer and the mistake.
+
+    | layout  | fn                             | shapes                                          |
+    | columns | fn(Ws, bs, X, Y) -> (dWs, dbs) | W (out, in), b (out, 1), X (in, m), Y (out, m)  |
+    | rows    | fn(Ws, bs, X, Y) -> (dWs, dbs) | W (in, out), b (out,), X (m, in), Y (m, out)    |
+    | folded  | fn(Ws, X, Y) -> dWs            | W (out, 1 + in), X (in, m), Y (out, m)          |
+
+    The objective is the task's loss, as a mean over the examples, plus l2·Σw². It may have a ½, and may sum
+    or average over the outputs. For any other, give `loss`, which takes the same arguments as `fn` and returns
+    a number. `depth` fixes the number of layers L; so does a list with one activation per hidden layer.
+    """
+    for name, value, known in (("task", task, CONVENTIONS), ("layout", layout, LAYOUTS)):
+        if value not in known:
+            raise ValueError(f"unknown {name} {value!r}; choose from {', '.join(known)}")
+    exercise = Exercise(fn, loss, LAYOUTS[layout], activation, task, l2, np.random.default_rng(rng))
+    depths = _depths(activation, depth)
+    trials = [exercise.attempt(sizes) for n in depths for sizes in panel(n, task, exercise.rng)]
+    # With their own loss, every convention gives the same gradients.
+    conventions = sorted(
+        CONVENTIONS[task][: 1 if loss else None], key=lambda c: _score(trials, c), reverse=True
+    )
+
+    by_depth = [[trial for trial in trials if trial.depth == n] for n in depths]
+    wrong = next((some for some in by_depth if _top_wrong(some, conventions[0])), None)
+    failed = [trial for trial in trials if trial.theirs is None]
+    error = _wrong_numbers(exercise, wrong, conventions) if wrong else None
+    if error and wrong and (error.mistake or not failed or wrong[0].depth <= failed[0].depth):
+        raise error
+    if failed:
+        raise _no_numbers(exercise, failed, conventions[0], depth_is_open=len(depths) > 1)
+    return messages.passed(trials, conventions[0])
+
+
+def _depths(activation: str | Sequence[str], depth: int | None) -> Sequence[int]:
+    if depth is None and isinstance(activation, list | tuple):
+        depth = len(activation) + 1
+    if depth is not None and not (isinstance(depth, Integral) and 1 <= depth <= MAX_DEPTH):
+        raise ValueError(f"depth is the number of layers with weights, from 1 to {MAX_DEPTH}; got {depth!r}")
+    delta.hidden_activations(activation, (depth or 1) - 1)
+    return DEPTHS if depth is None else [depth]
+
+
+def _score(trials: list[Trial], convention: Convention) -> tuple[int, int]:
+    """How well a convention fits: the arrays that are right under it, then those of the last layer."""
+    right = [[sum(layer.matches(layer.right)) for layer in trial.layers(convention)] for trial in trials]
+    return sum(map(sum, right)), sum(sum(counts[:1]) for counts in right)
+
+
+def _top_wrong(trials: list[Trial], convention: Convention) -> list[Layer]:
+    """The wrong layer nearest the output, in each network where it is wrong."""
+    wrong = [layer for trial in trials if (layer := trial.wrong(convention))]
+    return [layer for layer in wrong if layer.number == max(other.number for other in wrong)]
+
+
+def _wrong_numbers(exercise: Exercise, trials: list[Trial], conventions: list[Convention]) -> GradientError:
+    convention, mistake = conventions[0], None
+    layers = _top_wrong(trials, convention)
+    number = layers[0].number
+    for candidate in conventions:  # if every layer is wrong, only the mistake can tell which was meant
+        wrong = _top_wrong(trials, candidate)
+        if wrong and wrong[0].number == number and (mistake := recognise(wrong)):
+            convention = candidate
+            break
+    if mistake is None and any(map(_misshapen, layers)):
+        mistake = MISSHAPEN
+
+    def shows_it(trial: Trial) -> bool:
+        layer = trial.wrong(convention)
+        return (
+            layer is not None and layer.number == number and (mistake is not MISSHAPEN or _misshapen(layer))
+        )
+
+    smallest = exercise.shrink(list(filter(shows_it, trials)), shows_it)
+    crashed = next((trial for trial in trials if trial.crash), None)
+    message = messages.wrong_layer(smallest, convention, number, mistake, crashed)
+    return GradientError(message, smallest.arguments, number, mistake.name if mistake else None)
+
+
+def _misshapen(layer: Layer) -> bool:
+    return any(theirs.shape != right.shape for theirs, right in zip(layer.theirs, layer.right))
+
+
+def _no_numbers(
+    exercise: Exercise, failed: list[Trial], convention: Convention, depth_is_open: bool
+) -> GradientError:
+    kind, depth = type(failed[0].crash), failed[0].depth
+
+    def same(trial: Trial) -> bool:
+        return trial.theirs is None and type(trial.crash) is kind and trial.depth == depth
+
+    smallest = exercise.shrink(list(filter(same, failed)), same)
+    if smallest.crash is None:
+        return GradientError(
+            messages.malformed(smallest, depth_is_open), smallest.arguments, smallest.depth, "shape"
+        )
+    number = _layer_with_extra_row(exercise, smallest.depth)
+    message = messages.crashed(smallest, depth_is_open)
+    mistake = "shape" if _about_shapes(smallest.crash) else None
+    if number:
+        message, mistake = (
+            messages.heading(smallest, convention, number, KEPT_BIAS_ROW) + "\n\n" + message,
+            "bias_row",
+        )
+    error = GradientError(message, smallest.arguments, number, mistake)
+    error.__cause__ = smallest.crash
+    return error
+
+
+def _about_shapes(error: Exception | None) -> bool:
+    return isinstance(error, ValueError) and bool(re.search("shape|broadcast|dimension", str(error)))
+
+
+def _layer_with_extra_row(exercise: Exercise, depth: int) -> int | None:
+    """Keeping the bias unit's row may crash on every network. NumPy's error then names both n and n + 1."""
+    if exercise.layout is not LAYOUTS["folded"] or depth > 10:
+        return None
+    widths = [5 + 3 * i for i in range(depth)]  # the inputs, then the hidden layers
+    trial = replace(exercise, loss=None).attempt((3, *widths, 2))
+    named = set(map(int, re.findall(r"\d+", str(trial.crash)))) if _about_shapes(trial.crash) else set()
+    hidden = [number for number, n in enumerate(widths) if number and {n, n + 1} <= named]
+    return hidden[-1] if hidden else None

@@ -1,0 +1,97 @@
+"""One layer of one network: its true quantities, beside the gradients that a person's code gave."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ... import delta
+from ..point import Array, largest
+from .layouts import Layout
+from .networks import RTOL, Network, Objective
+
+Grads = list[Array]  # one layer's gradients, as the person's layout arranges them
+
+
+@dataclass
+class Layer:
+    """Examples are columns here, whatever the layout."""
+
+    network: Network
+    layout: Layout
+    objective: Objective
+    number: int
+    """From 1 to L."""
+    above: "Layer | None"
+    theirs: Grads
+
+    def __post_init__(self) -> None:
+        network, exact, i = self.network, self.network.exact, self.number - 1
+        self.m, self.k = network.sizes[0], network.sizes[-1]
+        self.W, self.b = network.Ws[i][:, 1:], network.Ws[i][:, :1]
+        self.a_below, self.z, self.a = [network.X, *exact.a][i], exact.z[i], exact.a[i]
+        self.delta = self.objective.scale * exact.deltas[i]
+        self.dW, self.db = (
+            self.delta @ self.a_below.T,
+            self.delta.sum(axis=1, keepdims=True),
+        )  # with no penalty
+        self.right = self.grads()
+
+        # Rounding errors scale with the terms of a sum, which may be far larger than the sum itself.
+        self.bound: Array = np.full(self.z.shape, abs(self.objective.scale) / self.z.size)
+        if self.above:
+            self.bound = np.abs(self.above.W.T) @ self.above.bound * np.maximum(np.abs(self.slope), 0.05)
+        self.tolerance = RTOL * largest(self.bound.sum(axis=1))
+
+    @property
+    def upper(self) -> "Layer":
+        """The next layer towards the output."""
+        if self.above is None:
+            raise ValueError("this is the last layer")
+        return self.above
+
+    @cached_property
+    def g(self) -> delta.Activation:
+        """A hidden layer's activation."""
+        return delta.hidden_activations(self.network.activation, len(self.network.Ws) - 1)[self.number - 1]
+
+    @property
+    def slope(self) -> Array:
+        """g′(z)"""
+        return self.g.slope(self.z)
+
+    @property
+    def incoming(self) -> Array:
+        """∂loss/∂a, which the layer above sends back."""
+        return self.upper.W.T @ self.upper.delta
+
+    def grads(self, dW: Array | None = None, db: Array | None = None) -> Grads:
+        """The layer's gradients, penalties added, with `dW` or `db` in place of the right one."""
+        dW, db = self.dW if dW is None else dW, self.db if db is None else db
+        _, l2, l2_bias = self.objective
+        return self.layout.arrange(
+            dW + 2 * l2 * self.W if l2 else dW, db + 2 * l2_bias * self.b if l2_bias else db
+        )
+
+    def given(self, delta: Array) -> Grads:
+        """The gradients that follow from another δ."""
+        return self.grads(delta @ self.a_below.T, delta.sum(axis=1, keepdims=True))
+
+    def matches(self, guess: Grads) -> list[bool]:
+        """For each array, whether theirs has the shape and the numbers of the guess."""
+        return [
+            theirs.shape == ours.shape
+            and bool(np.all(np.abs(theirs - ours) <= self.tolerance + RTOL * np.abs(ours)))
+            for theirs, ours in zip(self.theirs, guess)
+        ]
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether their gradients differ from the right ones."""
+        return not all(self.matches(self.right))
+
+    def closest(self, start: Grads, end: Grads) -> Grads:
+        """The point on the line through two guesses that is closest to their gradients."""
+        a, b, theirs = (np.concatenate(grads, axis=None) for grads in (start, end, self.theirs))
+        t = (theirs - a) @ (b - a) / ((b - a) @ (b - a))
+        return [x + t * (y - x) for x, y in zip(start, end)]
