@@ -177,6 +177,11 @@ def test_a_wide_graph_is_folded_too():
     assert "1,999 of 2,001 edges" in drawing.source
 
 
+def test_many_long_edges_fold_a_graph_but_a_long_sum_is_shown_in_full():
+    assert "Folded away" in viz.graph(chain(70)).source
+    assert "Folded away" not in viz.graph(sum(te.Value(i) * 2 for i in range(25))).source
+
+
 def test_a_folded_network_keeps_its_first_and_last_layers():
     drawing = viz.graph(nn.MLP([2] * 41, "tanh", rng=0).loss([[1, 2]], [0]))
     assert groups(drawing).keys() == {"layer 1", "layer 40", "loss"}

@@ -143,10 +143,11 @@ def test_names_are_literal(show, in_notebook):
         page.keyboard.press("ArrowLeft")
 
 
-@pytest.mark.parametrize("length", [40, 1000], ids=["scrolled", "folded"])
+@pytest.mark.parametrize("length", [25, 1000], ids=["scrolled", "folded"])
 def test_the_last_step_of_a_long_graph_is_in_view(show, length):
     page = show(viz.steps(chain(length)).html())
     page.click("#last")
     assert on_card(page, "w", "grad") == [str(length)]
     node, pane = (page.locator(x).bounding_box() for x in (".node.active", "#picture"))
-    assert pane["y"] <= node["y"] <= pane["y"] + pane["height"] - node["height"]
+    for start, length in (("x", "width"), ("y", "height")):
+        assert pane[start] <= node[start] <= pane[start] + pane[length] - node[length]

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 import graphviz
 
@@ -28,6 +28,8 @@ def graph(t: Tensor, direction: str = "both") -> Drawing:
         raise ValueError(f"unknown direction {direction!r}; use {', '.join(map(repr, _DIRECTIONS))}")
     record = outline(t)
     dot = diagram(record, direction)
+    if max(record.columns(_upright(record)).values(), default=0) >= _MAX_COLUMNS:
+        dot.graph_attr["rankdir"] = "TB"
     dot.attr(label=_caption(record, direction), labelloc="b")
     return Drawing(dot)
 
@@ -37,12 +39,11 @@ def diagram(record: Record, direction: str, gradients: Mapping[Node, Rows] | Non
     upright, labelled = _upright(record), _is_labelled(record, direction)
     dot = graphviz.Digraph(
         "computation",
-        graph_attr={"fontname": FONT, "pad": "0.2", "newrank": "true"},
+        graph_attr={"fontname": FONT, "pad": "0.2", "rankdir": "LR", "newrank": "true"},
         node_attr={"fontname": FONT, "shape": "plain"},
         edge_attr={"fontname": FONT, "penwidth": "1.4", "arrowsize": "0.8"},
     )
-    dot.attr(rankdir="LR" if _columns(record, upright) <= _MAX_COLUMNS else "TB")
-    dot.attr(nodesep="0.45" if upright else "0.25", ranksep="0.35" if labelled else "0.55")
+    dot.attr(nodesep="0.45" if upright else "0.25", ranksep="0.55")
     ids = {node: f"n{i}" for i, node in enumerate(record.nodes)}
     for node, name in ids.items():
         dot.node(name, card(node, name, direction, (gradients or {}).get(node)), id=name)
@@ -82,13 +83,6 @@ def _upright(record: Record) -> dict[Edge, bool]:
         if not edge.source.op and uses[edge.source] == 1 and edge.source.group == edge.target.group:
             beside[edge.target].append(edge)
     return {edge: above for pair in beside.values() for edge, above in zip(pair, (True, False))}
-
-
-def _columns(record: Record, upright: Container[Edge]) -> int:
-    column: dict[Node, int] = defaultdict(lambda: 1)
-    for edge in reversed(record.edges):
-        column[edge.target] = max(column[edge.target], column[edge.source] + (edge not in upright))
-    return column[record.nodes[-1]]
 
 
 def _is_labelled(record: Record, direction: str) -> bool:

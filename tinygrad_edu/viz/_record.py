@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +19,7 @@ from ..ops.devices import move
 from .picture import printable
 
 MAX_NODES, MAX_EDGES = 80, 200  # a larger graph is folded
+MAX_LENGTH = 500  # of all the edges together, in columns
 
 
 @dataclass(eq=False, slots=True)
@@ -58,9 +61,20 @@ class Record:
     edges: list[Edge]
     notes: list[str]
 
+    def columns(self, upright: Container[Edge] = ()) -> dict[Node, int]:
+        """How many columns before the root each node is drawn. An `upright` edge stays in one column."""
+        column: dict[Node, int] = defaultdict(int)
+        for edge in self.edges:
+            column[edge.source] = max(column[edge.source], column[edge.target] + (edge not in upright))
+        return column
+
     @property
     def too_large(self) -> bool:
-        return len(self.nodes) > MAX_NODES or len(self.edges) > MAX_EDGES
+        """Whether to fold. Long edges count too: Graphviz takes a minute over 80 of them, and draws a tangle."""
+        if len(self.nodes) > MAX_NODES or len(self.edges) > MAX_EDGES:
+            return True
+        column = self.columns()
+        return sum(column[edge.source] - column[edge.target] for edge in self.edges) > MAX_LENGTH
 
 
 def on_host(x: Array) -> Array:

@@ -4,7 +4,8 @@ const byId = (id) => document.getElementById(id);
 const steps = JSON.parse(byId("steps").textContent);
 const svg = document.querySelector("svg");
 const PLAY_DELAY = 1800; // milliseconds
-const MIN_SCALE = 0.55, MAX_SCALE = 1.7; // a picture that would be smaller than this scrolls instead
+const MIN_SCALE = 0.45, MAX_SCALE = 1.7;
+const SCROLLING_SCALE = 0.8; // for a picture that would have to shrink below MIN_SCALE to fit
 let position = 0;
 let timer = null;
 
@@ -57,7 +58,7 @@ function fit() {
   const pane = byId("picture"), board = byId("board"), equations = byId("equations");
   const { width, height } = svg.viewBox.baseVal;
   const whole = Math.min((pane.offsetWidth - 4) / width, (pane.offsetHeight - 4) / height);
-  const scale = Math.min(Math.max(whole, MIN_SCALE), MAX_SCALE);
+  const scale = whole < MIN_SCALE ? SCROLLING_SCALE : Math.min(whole, MAX_SCALE);
   svg.style.width = `${width * scale}px`;
   svg.style.height = `${height * scale}px`;
   const zoom = Math.min(board.offsetWidth / equations.offsetWidth, board.offsetHeight / equations.offsetHeight, 1.2);
