@@ -119,6 +119,12 @@ def test_formats(tmp_path):
 
 
 def test_refusals():
+    class Residual(nn.MLP):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    with pytest.raises(TypeError, match="Residual has a forward or a loss of its own"):
+        viz.network(Residual([2, 2]))
     with pytest.raises(ValueError, match="without x"):
         viz.network(worked_example()[0], y=0)
     with pytest.raises(ValueError, match="51 layers"):

@@ -164,8 +164,8 @@ class _Diagram:
             self.put(f"W{n}", (self.xs[n - 1] + self.xs[n]) / 2, self.top + 44, names, 24, WEIGHT)
 
     def oval(self, n: int, unit: int, y: float, width: float, height: float, **look: Any) -> None:
-        size = {"fixedsize": "true", "width": f"{width / 72:.3f}", "height": f"{height / 72:.3f}"}
-        self.put(f"u{n}_{unit}", self.xs[n], y, shape="ellipse", penwidth="1.8", **size, **look)
+        look |= {"fixedsize": "true", "width": f"{width / 72:.3f}", "height": f"{height / 72:.3f}"}
+        self.put(f"u{n}_{unit}", self.xs[n], y, shape="ellipse", penwidth="1.8", **look)
 
     def bias(self, n: int, unit: int, y: float) -> None:
         self.oval(n, unit, y, 68, 68, style="dashed", color=MUTED)

@@ -49,6 +49,11 @@ def check_mlp(model: Any) -> MLP:
             f"this picture needs an nn.MLP, not {type(model).__name__}. Build one with nn.MLP(sizes) or "
             "nn.MLP.from_matrices(Ws), or draw any other computation with viz.graph(loss)"
         )
+    if type(model).forward is not MLP.forward or type(model).loss is not MLP.loss:
+        raise TypeError(
+            f"{type(model).__name__} has a forward or a loss of its own, which this picture would not show. "
+            "viz.graph(loss) draws any computation"
+        )
     return model
 
 
