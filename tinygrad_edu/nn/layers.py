@@ -159,14 +159,15 @@ class LayerNorm(_Normalization):
 class BatchNorm1d(_Normalization):
     """Gives each feature mean 0 and variance 1 over the batch, then scales and shifts it.
 
-    Inputs are (examples, features) or (examples, features, length). Evaluation uses running averages.
+    Inputs are (examples, features) or (examples, features, length). Evaluation uses running averages,
+    in which the latest batch has the weight `momentum`; with None, all batches count alike.
     """
 
     def __init__(
         self,
         num_features: int,
         eps: float = 1e-5,
-        momentum: float = 0.1,
+        momentum: float | None = 0.1,
         affine: bool = True,
         dtype: Any = np.float32,
     ) -> None:
@@ -195,10 +196,11 @@ class BatchNorm1d(_Normalization):
         mean = x.mean(axes)
         centred = x - mean
         variance = np.square(centred).mean(axes)
+        self.num_batches_tracked.data = count = self.num_batches_tracked._array + 1
+        weight = 1 / count if self.momentum is None else self.momentum
         for running, latest in (
             (self.running_mean, mean._array),
             (self.running_var, variance._array * (n / (n - 1))),
         ):
-            running.data = (1 - self.momentum) * running._array + self.momentum * latest
-        self.num_batches_tracked.data = self.num_batches_tracked._array + 1
+            running.data = (1 - weight) * running._array + weight * latest
         return self._scale(centred, variance)

@@ -23,6 +23,7 @@ HEADS: dict[str, tuple[Function, Function]] = {
     "binary": (sigmoid, binary_cross_entropy_with_logits),
     "multiclass": (softmax, cross_entropy),
 }
+_AT_ONCE = 8192  # rows in `predict`, so that the hidden layers of a long table fit in memory
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus")
 
 
@@ -88,8 +89,11 @@ class MLP(Sequential):
 
     def forward(self, x: Any) -> Any:
         """The last layer's z. Along the way, tensors are labelled x, z1, a1, z2… for pictures."""
-        if not isinstance(x, Tensor) and current().recording:
-            x = Tensor(as_input(x, self.layers[0].weight.dtype), name="x")
+        first = self.layers[0].weight
+        if not isinstance(x, Tensor):
+            x = as_input(x, first.dtype)
+            x = x[:, None] if x.ndim == 1 == first.shape[1] != len(x) else x  # one feature, as a vector
+            x = Tensor(x, name="x") if current().recording else x
         number = 0
         for layer in self.layers:
             x, is_linear = layer(x), isinstance(layer, Linear)
@@ -101,9 +105,12 @@ class MLP(Sequential):
         """ŷ as a NumPy array, computed in evaluation mode: probabilities, if the task is to classify."""
         weight, inputs = self.linears[0].weight, plain(x, "x")
         if type(inputs) is np.ndarray and inputs.ndim:
-            check_finite(np.atleast_2d(inputs) if weight.shape[1] > 1 else inputs, x, "x", weight.dtype)
+            check_finite(inputs, x, "x", weight.dtype)
+        rows = len(inputs) if inputs.ndim > 1 else 0
+        blocks = [inputs[i : i + _AT_ONCE] for i in range(0, rows, _AT_ONCE)] or [inputs]
+        head, device = HEADS[self.task][0], weight.device
         with no_grad(), self.evaluating():
-            return HEADS[self.task][0](self(transfer(inputs, device=weight.device))).numpy()
+            return np.concatenate([head(self(transfer(block, device=device))).numpy() for block in blocks])
 
     def loss(self, x: Any, y: Any, l1: float = 0, l2: float = 0, penalize_bias: bool = False) -> Tensor:
         """The task's mean loss on a batch, plus l1·Σ|w| + l2·Σw². Biases are left out unless `penalize_bias`."""

@@ -45,7 +45,12 @@ class Module:
     Parameters and layers are found in attributes, and in lists, tuples and dicts of them, nested to any depth.
     """
 
-    training = True
+    training: bool
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        module.training = True  # here, so that a subclass need not call super().__init__()
+        return module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, `model(x)`, to run this."""
@@ -106,22 +111,14 @@ class Module:
         return self.train(False)
 
     @contextmanager
-    def keeping_modes(self) -> Iterator[None]:
-        """After this `with` block, each module inside is back in the mode that it was in."""
-        modules = self.modules()
-        modes = [module.training for module in modules]
-        try:
-            yield
-        finally:
-            for module, mode in zip(modules, modes):
-                module.training = mode
-
-    @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """Evaluation mode, for the length of a `with` block."""
-        with self.keeping_modes():
+        """Evaluation mode for the length of a `with` block. Then each module is back in the mode that it was in."""
+        modes = Modes(self)
+        try:
             self.eval()
             yield
+        finally:
+            modes.restore()
 
     def to(self, device: str) -> Self:
         """Move every parameter and buffer to "cpu" or "cuda". Optimizers follow."""
@@ -143,8 +140,7 @@ class Module:
         """A NumPy copy of every parameter and buffer, under the name that PyTorch would give it."""
         return {name: held.numpy() for name, held in self._state().items()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Copy values from a `state_dict`. If any name or shape does not match, nothing changes."""
+    def _check_state(self, state: Mapping[str, Any]) -> None:
         own = self._state()
         if own.keys() != state.keys():
             missing, unexpected = [k for k in own if k not in state], [k for k in state if k not in own]
@@ -154,6 +150,11 @@ class Module:
                 raise ValueError(
                     f"{name} has shape {held.shape} in this model, but {np.shape(state[name])} in the state"
                 )
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copy values from a `state_dict`. If any name or shape does not match, nothing changes."""
+        self._check_state(state)
+        own = self._state()
         arrays = [held._fitted(state[name], f"{name!r}, the data") for name, held in own.items()]
         for held, array in zip(own.values(), arrays):
             held._replace(array)
@@ -173,3 +174,15 @@ class Module:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} with {sum(p.size for p in self.parameters()):,} parameters"
+
+
+class Modes:
+    """Which of a model's modules are in training mode, noted so that it can be put back."""
+
+    def __init__(self, model: Module) -> None:
+        self.modes = [(module, module.training) for module in model.modules()]
+
+    def restore(self) -> None:
+        """Put each module back in the mode that it was in."""
+        for module, mode in self.modes:
+            module.training = mode

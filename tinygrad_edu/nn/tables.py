@@ -25,9 +25,8 @@ def plain(data: Any, what: str = "the input") -> Array:
     try:
         return real_array(data)
     except (TypeError, ValueError):
-        if isinstance(data, np.ma.MaskedArray):
-            return _from_objects(np.where(np.ma.getmaskarray(data), None, data.data), data, what)
-        return _from_objects(np.array(data, dtype=object), data, what)
+        cells = data.tolist() if isinstance(data, np.ma.MaskedArray) else data  # what is masked becomes None
+        return _from_objects(np.array(cells, dtype=object), data, what)
 
 
 def _from_pandas(table: Any, what: str) -> Array:

@@ -35,7 +35,8 @@ class Block:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        self._hold(self._flat)  # copying turned the views into separate arrays
+        self.steps = self.steps.copy()  # joblib unpickles arrays as read-only maps
+        self._hold([array.copy() for array in self._flat])  # and any copy turns views into separate arrays
 
     def _follow(self) -> str:
         """Move the state to where the parameters now are, and return that device."""

@@ -37,6 +37,9 @@ class Optimizer:
             raise ValueError(f"the learning rate must be 0 or more, not {lr}")
         self.params = list(dict.fromkeys(params))  # a shared parameter is updated once
         self.lr = lr
+        self._schedule = np.zeros(
+            2
+        )  # a schedule's first rate and its epoch, kept here so that they are saved
         self._blocks = pack(self.params, len(self.state))
 
     @property
@@ -84,7 +87,7 @@ class Optimizer:
         where: dict[Tensor, tuple[Block, int]] = {
             p: (b, i) for b in self._blocks for i, p in enumerate(b.params)
         }
-        arrays = {}
+        arrays: dict[str, Array] = {"schedule": self._schedule}
         for position, p in enumerate(self.params):
             block, i = where[p]
             arrays[f"{position}.step"] = block.steps[i, ...]

@@ -50,11 +50,13 @@ class SGD(Optimizer):
     def change(self, w: Array, g: Array, t: float, *state: Array) -> Array:
         if self.weight_decay:
             g = g + self.weight_decay * w
-        if self.momentum:
-            (velocity,) = state
-            _accumulate(velocity, self.momentum, g, t)
-            g = g + self.momentum * velocity if self.nesterov else velocity
-        return self.lr * g
+        return self.lr * self._smoothed(g, t, *state)
+
+    def _smoothed(self, g: Array, t: float, velocity: Array) -> Array:
+        if not self.momentum:
+            return g
+        _accumulate(velocity, self.momentum, g, t)
+        return g + self.momentum * velocity if self.nesterov else velocity
 
 
 class Adam(Optimizer):
@@ -84,7 +86,11 @@ class Adam(Optimizer):
         _accumulate(mean_square, beta2, (1 - beta2) * g * g, t)
         # Both means start at 0, and dividing by 1 - βᵗ undoes that. Here it is done to the scalars, for speed.
         correction = (1 - beta2**t) ** 0.5
-        return mean * (self.lr * correction / (1 - beta1**t)) / (np.sqrt(mean_square) + self.eps * correction)
+        rate = self.lr * correction / (1 - beta1**t)
+        return mean * rate / (np.sqrt(mean_square) + self._epsilon(correction))
+
+    def _epsilon(self, correction: float) -> float:
+        return self.eps * correction
 
 
 class AdamW(Adam):

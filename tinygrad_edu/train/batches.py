@@ -22,12 +22,16 @@ class Batches:
         self.per_epoch = self.whole + bool(self.last)
         self.shares = np.array([self.size] * self.whole + [self.last] * bool(self.last)) / len(examples)
         # A full batch is the same in any order, so it is gathered once and never shuffled.
-        self.full = examples.take(slice(None)) if self.per_epoch == 1 else None
-        self.per_chunk = 1 << 16 if self.full else max(1, _CHUNK // (self.size * (examples.row_bytes + 8)))
+        self.full: list[Array] = []
+        self.per_chunk = max(1, _CHUNK // (self.size * (examples.row_bytes + 8)))
+        if self.per_epoch == 1:
+            self.per_chunk = 1 << 16
+            self.full = [np.broadcast_to(a, (self.per_chunk, *a.shape)) for a in examples.take(slice(None))]
 
     def _order(self, epochs: int) -> Array:
         """Row numbers, for one epoch after another. It draws what `rng.permutation` would, once per epoch."""
-        order = np.tile(np.arange(len(self.examples)), (epochs, 1))
+        order = np.arange(len(self.examples))[None]
+        order = np.tile(order, (epochs, 1)) if epochs > 1 else order
         if self.rng is not None:
             self.rng.permuted(order, axis=1, out=order)
         return move(order.ravel(), self.examples.device)
@@ -42,7 +46,7 @@ class Batches:
         while done < total:
             steps = min(total - done, self.per_chunk, most())
             if self.full:
-                yield [np.broadcast_to(a, (steps, *a.shape)) for a in self.full], False
+                yield [a[:steps] for a in self.full], False
             else:
                 rows = order[done * self.size : (done + steps) * self.size]  # type: ignore[index]
                 yield self.examples.take(rows.reshape(steps, self.size)), False

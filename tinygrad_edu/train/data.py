@@ -9,7 +9,7 @@ from ..nn.tables import check_finite, plain
 from ..ops import Array
 from ..ops.devices import move
 
-_SMALL = 1 << 24  # bytes; up to this size, an array is put in order once rather than batch by batch
+_SMALL = 1 << 24  # bytes
 
 
 class Examples:
@@ -26,17 +26,19 @@ class Examples:
                 "give one target for each example, with one example per row"
             )
         self.peak = max(check_finite(*args, self.dtype) for args in zip((inputs, targets), (x, y), names))
-        self.arrays = [self._prepared(a) for a in (_fitted(model, inputs, names[0]), targets)]
+        self.arrays = [self._prepared(_fitted(model, inputs, names[0]), x), self._prepared(targets, y)]
         self.row_bytes = sum(a.nbytes for a in self.arrays) // len(inputs)
 
     def _cast(self, array: Array) -> Array:
         """Floats take the model's dtype. Whole numbers stay whole, since they may be indices."""
         return array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, order="C", copy=False)
 
-    def _prepared(self, array: Array) -> Array:
-        return move(
-            self._cast(array) if array.nbytes <= _SMALL or self.device != "cpu" else array, self.device
-        )
+    def _prepared(self, array: Array, source: Any) -> Array:
+        """A memory map or a large array is left where it is, and cast batch by batch."""
+        awkward = array.nbytes <= _SMALL or (array.flags.f_contiguous and not array.flags.c_contiguous)
+        if self.device != "cpu" or (awkward and not isinstance(source, np.memmap)):
+            array = self._cast(array)
+        return move(array, self.device)
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -79,7 +81,7 @@ def validation_examples(model: Module, data: Any, training: Examples) -> Example
     """The pair `data` as examples, with the same columns as the training examples."""
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise TypeError(f"validation_data must be a pair (x, y), not a {type(data).__name__}")
-    examples = Examples(model, *data, names=("the validation x", "the validation y"))
+    examples = Examples(model, data[0], data[1], ("the validation x", "the validation y"))
     if training.columns and examples.columns and training.columns != examples.columns:
         raise ValueError(
             f"x has the columns {training.columns}, but the validation x has {examples.columns}. "

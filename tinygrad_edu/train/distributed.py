@@ -20,7 +20,7 @@ from .batches import Batches
 from .runner import PLAIN_STEPS, Runner
 from .step import Step
 
-_LOSS, _STOP, _FAILED = (
+_LOSS, _WISH, _FAILED = (
     -3,
     -2,
     -1,
@@ -64,7 +64,7 @@ class Team(Runner):
         super().__init__(step, must_compile)
         self.comm, self.leads, self.fewest = comm, comm.rank == 0, fewest
         self.params = step.optimizer.params
-        self.tensors = list(dict.fromkeys([*step.model._state().values(), *self.params]))
+        self.tensors = step.tensors
         self.edges = [0, *itertools.accumulate(p.size for p in self.params)]
         dtype = np.result_type(np.float32, *(p.dtype for p in self.params))
         self.mine, self.total = np.zeros((2, self.edges[-1] + len(self.params) + 3), dtype)
@@ -102,9 +102,9 @@ class Team(Runner):
         for tensor in tensors:
             tensor.data = self.comm.bcast(tensor.numpy() if self.leads else None)
 
-    def _exchange(self, stop: bool = False, error: BaseException | None = None) -> Array:
+    def _exchange(self, wish: bool = False, error: BaseException | None = None) -> Array:
         """The one all-reduce. It returns the sum of every rank's buffer."""
-        self.mine[_STOP], self.mine[_FAILED] = stop, error is not None
+        self.mine[_WISH], self.mine[_FAILED] = wish, error is not None
         self.comm.Allreduce(self.mine, self.total)
         if self.total[_FAILED]:
             _report(self.comm, error)
@@ -119,11 +119,14 @@ class Team(Runner):
             if not self.total[_FAILED]:  # otherwise every rank knows already
                 self._exchange(error=error)
             raise
-        self.align()
+        self._exchange()
+        self._broadcast(self.tensors)
 
-    def agree(self, stop: bool) -> bool:
+    def agree(self, wish: bool) -> bool:
         with self.interrupts:
-            return bool(self._exchange(stop)[_STOP])
+            wish = bool(self._exchange(wish)[_WISH])
+            self.step.optimizer.lr = self.comm.bcast(self.step.optimizer.lr)  # a callback may have changed it
+        return wish
 
     def align(self) -> None:
         with self.interrupts:

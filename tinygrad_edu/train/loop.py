@@ -11,6 +11,7 @@ import numpy as np
 from ..engine.mode import current, switched
 from ..nn import BatchNorm1d, Module
 from ..nn.labels import already_checked
+from ..nn.module import Modes
 from ..ops import Array, Function
 from ..ops.devices import device_of, move
 from ..optim import Adam, Optimizer, Schedule
@@ -129,7 +130,7 @@ class _Run:
 
     def __post_init__(self) -> None:
         self.model, self.optimizer = self.runner.step.model, self.runner.step.optimizer
-        self.tensors = list(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
+        self.tensors = self.runner.step.tensors
         self.earlier_epochs = self.optimizer._steps_taken() // self.batches.per_epoch
         self.at_once = max(self.batches.size, 512)  # rows, when evaluating
         self.best: Snapshot | None = None
@@ -141,10 +142,13 @@ class _Run:
     def train(self) -> None:
         with ExitStack() as stack:
             stack.callback(self.bar.close)
-            for context in (self.model.keeping_modes(), switched(recording=True), self.runner.running()):
-                stack.enter_context(context)
+            stack.callback(Modes(self.model).restore)
+            stack.enter_context(switched(recording=True))
+            stack.enter_context(self.runner.running())
+            self.pauses = self.runner.agree(self.pauses)  # one rank alone may have a callback
             if not self.model.training:  # otherwise a layer that was put in evaluation mode stays in it
                 self.model.train()
+            self.modes = Modes(self.model)
             if self.batches.examples.device != "cpu":
                 self._check_every_row()
                 stack.enter_context(already_checked())
@@ -232,7 +236,7 @@ class _Run:
         if self.schedule is not None:
             self.schedule.step()
         if self.callback is not None:
-            with self.model.keeping_modes():
-                answer = self.callback(history)
+            answer = self.callback(history)
+            self.modes.restore()
             stop |= answer is True or answer is np.True_
         return stop

@@ -21,6 +21,8 @@ class Runner:
     leads = True  # whether this process shows progress
 
     def __init__(self, step: Step, must_compile: bool) -> None:
+        self.step: Step
+        self.functions: dict[str, Any]
         earlier = step.optimizer._compiled
         self.step, self.functions = earlier if earlier and earlier[0] == step else (step, {})
         self.must_compile, self.refused = must_compile, False
@@ -77,9 +79,9 @@ class Runner:
             self.step.optimizer._compiled = self.step, self.functions
         return self.functions[name]
 
-    def agree(self, stop: bool) -> bool:
-        """Whether to stop, given whether this process wants to."""
-        return stop
+    def agree(self, wish: bool) -> bool:
+        """Whether any process has this wish, such as to stop."""
+        return wish
 
     def align(self) -> None:
         """Make the model the same in every process, before it is looked at."""
@@ -91,7 +93,7 @@ def _work(loss: Tensor) -> float:
     while pending:
         node = pending.pop()
         sizes = [np.size(x) for x in node.inputs]
-        work += 3000 + 30 * node.size
+        work += 15_000 + 30 * node.size
         if node.op is not None and node.op.kind == "other" and len(sizes) > 1:
             work += math.sqrt(sizes[0] * sizes[1] * node.size)  # m·k·n, for a product of (m, k) and (k, n)
         fresh = {x for x in node.inputs if isinstance(x, Tensor)} - seen

@@ -25,12 +25,13 @@ class Step:
     clip_norm: float | None
 
     def __post_init__(self) -> None:
+        self.tensors = list(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
         # Biases, and the scales of normalisation layers, are the parameters with fewer than two axes.
         self.penalized = [p for p in self.model.parameters() if p.ndim > 1 or self.penalize_bias]
 
     def __eq__(self, other: Any) -> bool:
-        def key(step: Step) -> dict[str, Any]:
-            return vars(step) | {"penalized": list(map(id, step.penalized))}
+        def key(step: Step) -> list[Any]:
+            return [list(map(id, v)) if isinstance(v, list) else v for v in vars(step).values()]
 
         return key(self) == key(other)
 
@@ -44,7 +45,8 @@ class Step:
 
     def backward(self, x: Array, y: Array) -> Tensor:
         """Find the gradients on a batch, and return the loss with its penalty."""
-        self.optimizer.zero_grad()
+        for tensor in self.tensors:  # the optimizer may hold only some of them
+            tensor._grad = None
         loss = self.loss(x, y)
         if self.l1 or self.l2:
             loss = loss + penalty(self.penalized, self.l1, self.l2)
