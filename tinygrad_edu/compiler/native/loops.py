@@ -1,0 +1,182 @@
+"""The loop for a fused group: element-wise nodes, perhaps ending in a reduction. The last axis is the vector."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..nodes import Node, Shape, View, c_strides
+from .ir import BOOL, F32, F64, Value
+from .kernel import Kernel, dot, lanes_for, power_of_two
+from .scalars import OPS, cast
+
+_LONGEST_SINGLE_SUM = 256  # longer float32 sums run in float64, to be as accurate as NumPy's pairwise ones
+_SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide": 4, "sqrt": 5, "power": 300}
+
+
+def _merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
+    """Drop axes of length 1, and join neighbours that every array steps through as if they were one."""
+    lengths: list[int] = []
+    merged: list[list[int]] = [[] for _ in all_strides]
+    for axis, n in enumerate(shape):
+        if lengths and all(kept[-1] == strides[axis] * n for kept, strides in zip(merged, all_strides)):
+            lengths[-1] *= n
+            for kept, strides in zip(merged, all_strides):
+                kept[-1] = strides[axis]
+        else:
+            lengths.append(n)
+            for kept, strides in zip(merged, all_strides):
+                kept.append(strides[axis])
+    return (lengths, merged) if lengths else ([1], [[1] for _ in all_strides])
+
+
+def _squeeze(view: View) -> View:
+    axes = [axis for axis, n in enumerate(view.shape) if n != 1]
+    return view._replace(
+        shape=tuple(view.shape[i] for i in axes), strides=tuple(view.strides[i] for i in axes)
+    )
+
+
+def _neutral(op: str, dtype: Any) -> Any:
+    if op == "add" or dtype == BOOL:
+        return op == "minimum"
+    limits = (-math.inf, math.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return limits[op == "minimum"]
+
+
+class Loop(Kernel):
+    """Computes `nodes`, and writes each node in `stores` through the view that it is paired with."""
+
+    def __init__(self, nodes: list[Node], stores: list[tuple[Node, View]]) -> None:
+        super().__init__()
+        root, inside = nodes[-1], set(nodes)
+        self.nodes = [node for node in nodes if node.kind == "map"]
+        self.stores = [(node, _squeeze(view)) for node, view in stores if node.kind == "map"]
+        views = [
+            _squeeze(v) for node in nodes for v in node.args if v.node not in inside and v.literal is None
+        ]
+        views += [view for _, view in self.stores]
+        shape = root.args[0].shape
+        if (
+            root.kind == "reduce"
+        ):  # seen from inside the loop, the result does not move along the reduced axes
+            kept = tuple(1 if axis in root.info else n for axis, n in enumerate(shape))
+            views.append(result := _squeeze(View(root, shape, c_strides(kept), 0)))
+        views = list(dict.fromkeys(views))
+        self.lengths, strides = _merge_axes(_squeeze(root.args[0]).shape, [view.strides for view in views])
+        self.strides, self.pointers = dict(zip(views, strides)), {view: self.pointer(view) for view in views}
+
+        floats = [x.dtype for node in nodes for x in (node, *node.args) if x.dtype.kind == "f"]
+        self.lanes = lanes_for(min(floats, key=lambda dtype: dtype.itemsize, default=F32))
+        work = sum(_SLOW_OPS.get(node.op, 0.5) for node in nodes) + len(views)
+        self.cycles = work * math.prod(self.lengths[:-1]) * math.ceil(self.lengths[-1] / self.lanes)
+        # A number that is the same for every entry is read once, before the loop.
+        self.fixed = {
+            v: self.load(self.pointers[v], v.dtype, 0, 1)
+            for v in views
+            if v.shape and not any(v.strides) and v.node is not root
+        }
+        if root.kind == "reduce":
+            self._reduce(root, result)
+        else:
+            for position, count in self._over(range(len(self.lengths)), [0] * len(self.lengths), divide=True):
+                self._body(position, count)
+
+    @contextmanager
+    def _range(self, n: int, carried: list[Value] | None, divide: bool) -> Iterator[Any]:
+        if divide and n > 1:
+            self.pieces = n
+        with self.loop(self.start, self.stop, carried) if divide and n > 1 else self.loop(0, n, carried) as i:
+            yield i
+
+    def _over(
+        self,
+        axes: Sequence[int],
+        position: list[Any],
+        carried: list[Value] | None = None,
+        divide: bool = False,
+    ) -> Iterator[tuple[list[Any], int]]:
+        """Open loops over `axes`, and yield a position and a number of lanes for each body that they need: one
+        for whole vectors, and one for what is left of the last axis."""
+        position, last = list(position), len(self.lengths) - 1
+        with ExitStack() as loops:
+            for axis in (axis for axis in axes if axis != last):
+                position[axis] = loops.enter_context(self._range(self.lengths[axis], carried, divide))
+                divide = False
+            if last not in axes:
+                yield position, 0
+                return
+            whole, rest = divmod(self.lengths[last], self.lanes)
+            if whole:
+                with self._range(whole, carried, divide) as i:
+                    yield [*position[:last], i * self.lanes], self.lanes
+            if rest:
+                if divide and whole > 1:  # whoever does the last piece does the rest too
+                    loops.enter_context(self.when(self.stop.eq(whole)))
+                yield [*position[:last], whole * self.lanes], rest
+
+    def _body(self, position: list[Any], count: int, wanted: View | None = None) -> Any:
+        """Compute and store `count` entries of each node, and return those of `wanted`."""
+        lanes = power_of_two(count)
+        values: dict[Node | View, Value] = {}
+
+        def get(view: View) -> Value:
+            if view.literal is not None:
+                return self.constant(view.literal, view.dtype, lanes)
+            if view.node in values:
+                return values[view.node]
+            view = _squeeze(view)
+            if view in self.fixed:
+                return self.fixed[view].shuffle([0] * lanes)
+            if view not in values:
+                strides = self.strides[view]
+                values[view] = self.read(
+                    self.pointers[view], view.dtype, dot(position, strides), strides[-1], count, lanes
+                )
+            return values[view]
+
+        for node in self.nodes:
+            args = [get(view) for view in node.args]
+            if node.op == "check":
+                self.leave_if((~args[0] & self.first_lanes(count, lanes)).any(), node.info)
+            else:
+                values[node] = cast(args[0], node.dtype) if node.op == "cast" else OPS[node.op](*args)
+        result = wanted and get(wanted)
+        for node, view in self.stores:  # after every read, since an array may be updated in place
+            strides = self.strides[view]
+            self.write(values[node], self.pointers[view], dot(position, strides), strides[-1], count)
+        return result
+
+    def _reduce(self, root: Node, result: View) -> None:
+        strides, combine = self.strides[result], OPS[root.op]
+        kept, reduced = (
+            [axis for axis, stride in enumerate(strides) if bool(stride) == want] for want in (True, False)
+        )
+        is_long = math.prod(self.lengths[axis] for axis in reduced) > _LONGEST_SINGLE_SUM
+        dtype = F64 if root.op == "add" and root.dtype == F32 and is_long and not strides[-1] else root.dtype
+        neutral = _neutral(root.op, dtype)
+        if strides[-1] and len(self.nodes) < 4:
+            self.lanes *= (
+                4  # summing down columns, each addition waits for the one before: do several at once
+            )
+
+        for outer, columns in self._over(kept, [0] * len(strides), divide=True):
+            lanes = power_of_two(columns or min(self.lengths[-1], self.lanes))
+            total = [self.constant(neutral, dtype, lanes)]
+            for position, count in self._over(reduced, outer, total):
+                vector = cast(self._body(position, count or columns, root.args[0]), dtype)
+                if count and count < lanes:  # the unused lanes must not count
+                    picks = [min(i, count - 1) if i < count else vector.lanes for i in range(lanes)]
+                    vector = vector.shuffle(picks, vector.like(neutral))
+                total[0] = combine(total[0], vector)
+            final = total[0] if columns else fold(total[0], combine)
+            self.write(cast(final, root.dtype), self.pointers[result], dot(outer, strides), 1, columns or 1)
+
+
+def fold(vector: Value, combine: Any) -> Value:
+    """Combine a vector's lanes into one, by halves."""
+    while (half := vector.lanes // 2) > 0:
+        vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+    return vector
