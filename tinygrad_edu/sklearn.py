@@ -98,10 +98,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         fresh = not (hasattr(self, "model_") and (self.warm_start or partial))
-        if fresh:
-            self.__dict__.pop(
-                "model_", None
-            )  # if this call fails, the old network must not answer for new classes
+        try:
+            self._train(X, y, sample_weight, fresh, partial, classes)
+        except Exception:
+            if fresh:  # neither the old network nor an untrained one must answer for this call
+                self.__dict__.pop("model_", None)
+            raise
+        return self
+
+    def _train(self, X: Any, y: Any, sample_weight: Any, fresh: bool, partial: bool, classes: Any) -> None:
         X, y = validate_data(
             self, X, y, multi_output=True, y_numeric=not is_classifier(self), dtype=_FLOATS, reset=fresh
         )
@@ -128,8 +133,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             message = (
                 f"{self.solver} had not converged after {self.n_iter_} iterations (max_iter={self.max_iter})"
             )
-            warnings.warn(f"{message}; raise max_iter, or scale the data", ConvergenceWarning, stacklevel=3)
-        return self
+            warnings.warn(f"{message}; raise max_iter, or scale the data", ConvergenceWarning, stacklevel=4)
 
     def _start(self, X: Array, outputs: int, head: str) -> None:
         """Make the network, with the weights that scikit-learn would draw from the same `random_state`."""

@@ -27,7 +27,9 @@ class Block:
         self._spans = [
             (slice(start, stop), p.shape) for (start, stop), p in zip(itertools.pairwise(edges), params)
         ]
-        self._hold([move(np.zeros(edges[-1], params[0].dtype), params[0].device) for _ in range(n_states)])
+        self.narrow = params[0].dtype == np.float16  # eps and squared gradients would round to 0 in it
+        dtype = np.float32 if self.narrow else params[0].dtype
+        self._hold([move(np.zeros(edges[-1], dtype), params[0].device) for _ in range(n_states)])
 
     def _hold(self, flat: list[Array]) -> None:
         self._flat = flat
@@ -52,7 +54,7 @@ class Block:
 
     def update(self, change: Function, separately: bool) -> None:
         """Subtract `change(w, g, t, *state)` from each parameter that has a gradient."""
-        device = self._follow()
+        device, change = self._follow(), _in_float32(change) if self.narrow else change
         grads = [p._grad for p in self.params]
         ready = [g is not None for g in grads]
         self.steps += 1 if all(ready) else ready
@@ -73,6 +75,10 @@ class Block:
                 np.subtract(w[piece], change(w[piece], g[piece], steps[0], *state), out=new[piece])
         for p, (span, shape) in zip(self.params, self._spans):
             p._replace(new[span].reshape(shape) if shape else new[span.start])
+
+
+def _in_float32(change: Function) -> Function:
+    return lambda w, g, *rest: change(w.astype(np.float32), g.astype(np.float32), *rest).astype(w.dtype)
 
 
 def _join(arrays: Sequence[Array]) -> Array:

@@ -33,8 +33,6 @@ class Optimizer:
                 )
         if not params:
             raise ValueError("the optimizer was given no parameters; hold a module's weights in nn.Parameter")
-        if not lr >= 0:
-            raise ValueError(f"the learning rate must be 0 or more, not {lr}")
         self.params = list(dict.fromkeys(params))  # a shared parameter is updated once
         self.lr = lr
         self._schedule = np.zeros(
@@ -50,9 +48,10 @@ class Optimizer:
     @lr.setter
     def lr(self, value: Any) -> None:
         # Python's floats take the weights' dtype, where NumPy's would widen it.
-        self._lr: float = (
-            value.item() if isinstance(value, np.generic | np.ndarray | Tensor) else value
-        ) * 1.0
+        value = value.item() if isinstance(value, np.generic | np.ndarray | Tensor) else value
+        if not current().tracing and not 0 <= value < np.inf:
+            raise ValueError(f"the learning rate must be a finite number, 0 or more, not {value}")
+        self._lr: float = value * 1.0
 
     def change(self, w: Array, g: Array, t: float, *state: Array) -> Array:
         """What to subtract from the weights `w`, given their gradient `g`, on their step number `t` (from 1).
@@ -116,11 +115,11 @@ class Optimizer:
                     f"{name} has shape {shape} in this optimizer, but {np.shape(state[name])} in the state"
                 )
         loaded = [move(np.asarray(state[name], a.dtype), device_of(a)) for name, a in arrays.items()]
-        for array, values in zip(arrays.values(), loaded):
-            array[...] = values
         for name in settings:
             value = np.asarray(state[name]).tolist()
             setattr(self, name, tuple(value) if isinstance(value, list) else value)
+        for array, values in zip(arrays.values(), loaded):
+            array[...] = values
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={getattr(self, name)}" for name in ("lr", *self.settings))

@@ -73,6 +73,8 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
+        if np.shape(betas) != (2,):
+            raise ValueError(f"betas must be a pair, such as (0.9, 0.999), not {betas}")
         self.betas = tuple(_at_least_zero("each of betas", beta, below=1) for beta in betas)
         self.eps, self.weight_decay = _at_least_zero("eps", eps), _at_least_zero("weight_decay", weight_decay)
         super().__init__(params, lr)
