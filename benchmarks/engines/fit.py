@@ -36,8 +36,11 @@ class Engine(plain.Engine):
 
     def time_per_step(self):
         """Each call first checks the data, however many epochs follow. The difference of two leaves that out."""
-        self.train(1)
-        return (seconds(self.train, 3) - seconds(self.train, 1)) / (2 * self.steps)
+        before, long, after = (seconds(self.train, epochs) for epochs in (1, 3, 1))
+        short = min(before, after)  # a short call that was held up would flatter us
+        if long <= short:  # both were held up, so count the whole of the long call
+            return long / (3 * self.steps)
+        return (long - short) / (2 * self.steps)
 
     def predictor(self):
         return None
