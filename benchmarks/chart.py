@@ -13,7 +13,9 @@ OURS = {"plain": "#9ecae1", "te.jit": "#3182bd", "te.fit": "#08306b"}
 def _step_times(ax, step_times: dict) -> None:
     place, places, labels = 0, [], []
     for workload, times in step_times.items():
-        ax.text(0.005, place, workload, transform=ax.get_yaxis_transform(), weight="bold", va="center")
+        ax.text(
+            0.005, place, workload, transform=ax.get_yaxis_transform(), weight="bold", size=8, va="center"
+        )
         for engine, seconds in times.items():
             place += 1
             bar = ax.barh(place, seconds, color=OURS.get(engine.split()[0], "#b0b0b0"))
