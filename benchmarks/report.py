@@ -40,7 +40,7 @@ def duration(seconds: float) -> str:
 
 
 def machine() -> str:
-    """The hardware, the versions, and any limit on threads."""
+    """The hardware, the versions, any limit on threads, and how busy the machine is."""
     info = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
     name = next(iter(re.findall(r"model name\s*: (.*)", info)), platform.machine())
     vectors = [f for f in ("avx2", "avx512f", "asimd", "sve") if f in info.split()]
@@ -48,7 +48,7 @@ def machine() -> str:
     versions = sorted({f"{d.name} {d.version}" for d in installed})
     limits = [f"{key}={value}" for key, value in os.environ.items() if key.endswith("_NUM_THREADS")]
     facts = [name, f"{CORES} cores", *vectors, platform.system(), f"Python {platform.python_version()}"]
-    return ", ".join(facts + versions + limits) + "."
+    return ", ".join(facts + versions + limits) + f". Load average at the start: {os.getloadavg()[0]:.1f}."
 
 
 class Report:
