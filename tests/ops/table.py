@@ -136,6 +136,15 @@ REDUCTIONS = [
     *with_options(np.trace, "(b,m,n)", {}, {"offset": -1, "axis1": -1, "axis2": 1}),
 ]
 
+PADS = {
+    "ramp": {"mode": "linear_ramp", "end_values": (1, -2)},
+    "maximum": {"mode": "maximum"},
+    "minimum": {"mode": "minimum", "stat_length": 2},
+    "mean": {"mode": "mean", "stat_length": ((1, 2), (3, 9))},
+    "median": {"mode": "median"},
+    "odd-reflect": {"mode": "reflect", "reflect_type": "odd"},
+    "odd-symmetric": {"mode": "symmetric", "reflect_type": "odd"},
+}
 SHAPES = [
     *each("ravel transpose squeeze atleast_1d atleast_2d atleast_3d flip"),
     *each("fliplr flipud matrix_transpose", "(b,m,n)"),
@@ -171,6 +180,10 @@ SHAPES = [
         {"pad_width": ((1, 2), (0, 1)), "constant_values": (3, 4)},
         *({"pad_width": (1, 2), "mode": mode} for mode in ("edge", "reflect", "symmetric", "wrap")),
     ),
+    *(
+        Case(f"pad-{name}", lambda x, given=given: np.pad(x, ((2, 0), (1, 5)), **given), "(m,n)")
+        for name, given in PADS.items()
+    ),
     *with_options(np.diag, "(n)", {}, {"k": -1}),
     Case("diag-matrix", lambda x: np.diag(x, 1), "(m,n)"),
     *with_options(np.diagonal, "(b,m,n)", {}, {"offset": 1, "axis1": -1, "axis2": 0}),
@@ -190,9 +203,10 @@ INDEXING = [
         lambda x: x[0] * x[-1] + x[0, 0] + x[:, 0].sum(),
     ),
     Case("index-positions", lambda x, i: x[i, ::2], "(m,n) (b,k)", prepare=with_positions),
+    Case("index-mask-guard", lambda x: np.exp(x)[np.array([True, False, True])], "(3,n)"),
     Case("index-mask", lambda x: x[:, np.array([True, False, True]), -1], "(m,3,n)"),
     Case("take", lambda x, i: np.take(x, i, axis=0), "(m,n) (k)", prepare=with_positions),
-    *variants("take", "(m,n)", lambda x: np.take(x, [0, -1]), lambda x: np.take(x, [7, -9], -1, mode="wrap")),
+    *variants("take", "(m,3)", lambda x: np.take(x, [0, -1]), lambda x: np.take(x, [7, -9], -1, mode="wrap")),
     Case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 0), "(m,n) (k,n)", prepare=with_positions),
 ]
 

@@ -2,12 +2,14 @@
 
 import sys
 import weakref
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..ops import Array
+from ..ops.methods import ArrayMethods
 from ..ops.op import Wrapper
 
 _LARGE = 1 << 16  # bytes
@@ -36,10 +38,13 @@ def real_array(data: Any, dtype: Any = None) -> Array:
     return data if dtype is None or data.dtype == dtype else real_array(data.astype(dtype))
 
 
-def operand(x: Any) -> Any:
-    """A constant input to an op. Scalars become Python's, so that they take the dtype of the tensor they meet."""
+def operand(x: Any, others: Sequence[Any]) -> Any:
+    """A constant input to an op. Beside a float tensor, NumPy's scalars become Python's, and so take its dtype."""
     if isinstance(x, np.generic):
-        return x.item() if x.dtype.kind in "fiu" else real_array(x)[()]
+        weak = x.dtype.kind in "fiu" and any(
+            isinstance(t, ArrayMethods) and t.dtype.kind == "f" for t in others
+        )
+        return x.item() if weak else real_array(x)[()]
     return x if isinstance(x, int | float) else real_array(x)
 
 

@@ -112,8 +112,8 @@ def _first_order_only(call: Any, what: str, reason: str) -> Op:
 
 def _is_gradient_shape(shape: tuple[int, ...], of_input: tuple[int, ...], of_output: tuple[int, ...]) -> bool:
     """Whether `shape` is the input's own, or what broadcasting it for the output would have made of it."""
-    if len(shape) < len(of_input):
-        return False
+    if len(shape) < len(of_input) or of_input == of_output:
+        return shape == of_input
     padded = (1,) * (len(shape) - len(of_input)) + of_input
     stretched = [axis for axis, n in enumerate(padded) if n != shape[axis]]
     if any(padded[axis] != 1 for axis in stretched):

@@ -24,7 +24,7 @@ def _upstream(node: "Tensor", i: int, mask: Array) -> Array | None:
     if op.kind == "elementwise":
         return mask
     if op.kind == "reduction":
-        return unreduce(mask, inputs[0], node.options["axis"])
+        return unreduce(mask, inputs[0], node.options.get("axis", [out.ndim]))  # by default, the last axis
     if op.kind == "rowwise":
         return mask.any(axis=node.options["axis"], keepdims=True)
     if op.kind == "rearrangement":  # these rules only move and add entries, so they can move the mask too

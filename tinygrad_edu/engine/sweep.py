@@ -89,6 +89,8 @@ def _masked_rule(node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> 
 
 def conform(part: Array, value: Array) -> Array:
     """Give a gradient the shape and dtype of its value. An entry that was broadcast sums over its copies."""
+    if part.size > 10_000 * value.size > 10_000 and part.dtype != float:
+        part = part.astype(float)  # NumPy adds rows one by one, and in float32 a million of them lose 1%
     if extra := part.ndim - value.ndim:
         part = part.sum(axis=tuple(range(extra)))
     if part.shape != value.shape:

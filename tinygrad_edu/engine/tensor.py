@@ -78,7 +78,7 @@ class Tensor(Storage):
             elif type(x) in (float, int):
                 arrays.append(x)
             else:
-                arrays.append(operand(x))
+                arrays.append(operand(x, inputs))
                 constants.append(i)
 
         recording, _, tracing, watching = current()

@@ -8,9 +8,9 @@ from .op import Array, ufunc
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
-    if isinstance(y, int | float) and y != 0:
-        return g * y * (x if y == 2 else x ** (y - 1))
-    # x**0 is flat even at x = 0, where the usual formula would give 0 * inf.
+    # x**0 is flat even at x = 0, where the usual formula, y x^(y - 1), would give 0 * inf.
+    if isinstance(y, int | float):
+        return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
     return g * y * x ** (y - 1.0 + ((x == 0) & (y == 0)))
 
 

@@ -74,3 +74,18 @@ def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = No
 def beside(x: Array, *, constant: Array) -> Array:
     """A NumPy array, `constant`, placed on the same device as `x`."""
     return np.asarray(constant, like=as_array(x))
+
+
+def as_arrays(*values: Any) -> list[Array]:
+    """Each value as an array. As in arithmetic, a scalar takes the dtype, and the device, of the floats it meets."""
+    arrays = [as_array(x) for x in values]
+    scalar = [issubclass(type(x), int | float | np.number) for x in values]
+    if not any(scalar):
+        return arrays
+    floats = [a for a, skip in zip(arrays, scalar) if not skip and a.dtype.kind == "f"]
+    if not floats:
+        return arrays
+    dtype = np.result_type(*(a.dtype for a in floats))
+    return [
+        beside(floats[0], constant=np.asarray(a, dtype)) if cast else a for a, cast in zip(arrays, scalar)
+    ]

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from .constants import as_arrays
 from .indexing import along
-from .op import NUMPY, Array, Function, as_array, implements, primitive
+from .op import NUMPY, Array, Function, implements, primitive
 from .shape import stand_in
 
 
@@ -33,7 +34,7 @@ stacked = primitive(
 
 def cast_all(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
     """NumPy's `dtype=` and `casting=` arguments, for a function of several arrays."""
-    arrays = [as_array(a) for a in arrays]
+    arrays = as_arrays(*arrays)
     if dtype is None:
         return arrays
     if refused := [a.dtype for a in arrays if not np.can_cast(a.dtype, dtype, casting)]:
@@ -59,18 +60,18 @@ def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None, casting:
 
 @implements(np.hstack)
 def hstack(tup: Sequence[Array], **types: Any) -> Array:
-    arrays = [np.atleast_1d(a) for a in tup]
+    arrays = [np.atleast_1d(a) for a in as_arrays(*tup)]
     return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, **types)
 
 
 @implements(np.vstack)
 def vstack(tup: Sequence[Array], **types: Any) -> Array:
-    return concatenate([np.atleast_2d(a) for a in tup], **types)
+    return concatenate([np.atleast_2d(a) for a in as_arrays(*tup)], **types)
 
 
 @implements(np.column_stack)
 def column_stack(tup: Sequence[Array]) -> Array:
-    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in map(as_array, tup)], 1)
+    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in as_arrays(*tup)], 1)
 
 
 @implements(np.append)

@@ -27,6 +27,7 @@ log_loss = primitive(
     lambda log_p, y: -(keep(log_p, y != 0) * y).sum(axis=-1),
     lambda g, out, log_p, y: -g[..., None] * y,
     lambda g, out, log_p, y: -g[..., None] * log_p,
+    kind="reduction",
 )
 
 

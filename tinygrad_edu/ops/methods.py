@@ -54,6 +54,10 @@ class ArrayMethods(Wrapper):
         raise NotImplementedError
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        raise NotImplementedError
+
+    @property
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.shape)
@@ -112,6 +116,7 @@ class ArrayMethods(Wrapper):
     gelu, silu = map(_operator, (activations.gelu, activations.silu))
     leaky_relu, elu = map(_method, (activations.leaky_relu, activations.elu))
     softmax, log_softmax = map(_method, (activations.softmax, activations.log_softmax))
+    logsumexp = _method(activations.logsumexp)
     T, mT = property(np.transpose), property(lambda self: np.swapaxes(self, -1, -2))
 
     def reshape(self: Array, *shape: Any, order: Any = "C") -> Array:

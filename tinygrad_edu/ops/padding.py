@@ -74,6 +74,8 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **given: Any) -> A
     settings = np.broadcast_to(setting, (array.ndim, 2))
     mode = "constant" if mode == "empty" else mode
     for axis, (before, after) in enumerate(widths.tolist()):
+        if (before or after) and not array.shape[axis] and mode != "constant":
+            raise ValueError(f"np.pad with mode={mode!r} cannot extend the empty axis {axis}")
         if copies:
             array = _copied(array, axis, (before, after), mode)
         elif before or after:

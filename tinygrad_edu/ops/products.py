@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from .constants import as_arrays
 from .op import NUMPY, Array, as_array, implements, primitive
 
 
@@ -73,17 +74,16 @@ def inner(a: Array, b: Array) -> Array:
 
 @implements(np.outer)
 def outer(a: Array, b: Array) -> Array:
-    return np.ravel(a)[:, None] * np.ravel(b)
+    a, b = as_arrays(a, b)
+    return a.ravel()[:, None] * b.ravel()
 
 
 @implements(np.kron)
 def kron(a: Array, b: Array) -> Array:
-    a, b = as_array(a), as_array(b)
+    a, b = as_arrays(a, b)
     pairs = list(zip((1,) * (b.ndim - a.ndim) + a.shape, (1,) * (a.ndim - b.ndim) + b.shape))
-    blocks = a.reshape([n for i, _ in pairs for n in (i, 1)]) * b.reshape(
-        [n for _, j in pairs for n in (1, j)]
-    )
-    return blocks.reshape([i * j for i, j in pairs])
+    a, b = a.reshape([n for i, _ in pairs for n in (i, 1)]), b.reshape([n for _, j in pairs for n in (1, j)])
+    return (a * b).reshape([i * j for i, j in pairs])
 
 
 @implements(np.cross)
@@ -99,6 +99,5 @@ def cross(
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     a, b = (v if v.shape[-1] == 3 else np.concatenate([v, np.zeros_like(v[..., :1])], -1) for v in (a, b))
     following, preceding = [1, 2, 0], [2, 0, 1]
-    return np.moveaxis(
-        a[..., following] * b[..., preceding] - a[..., preceding] * b[..., following], -1, axisc
-    )
+    product = a[..., following] * b[..., preceding] - a[..., preceding] * b[..., following]
+    return np.moveaxis(product, -1, axisc)

@@ -42,6 +42,11 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     return x.sum(axis=axis, keepdims=keepdims) / _count(x, axis)
 
 
+def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    g = g.astype(np.float32) if g.dtype.char == "e" else g  # float16 cannot hold a count over 65,504
+    return broadcast(unreduce(g, x, axis) / (_count(x, axis) or 1), shape=x.shape)
+
+
 def _winners(x: Array, extreme: Array) -> Array:
     return (x == extreme) | np.isnan(x)
 
@@ -76,7 +81,7 @@ total = primitive(
 average = primitive(
     "mean",
     _mean,
-    lambda g, out, x, axis, keepdims: broadcast(unreduce(g, x, axis) / (_count(x, axis) or 1), shape=x.shape),
+    _mean_rule,
     kind="reduction",
 )
 product = primitive(
@@ -119,7 +124,7 @@ def _reduction(op: Op, combine: Function, neutral: float | None) -> Function:
                 raise ValueError(f"np.{op.name} with where= needs initial= too")
             a = np.where(where, a, initial if neutral is None else neutral)
         if initial is not None and a.size == 0:
-            return np.full_like(total(a, axis=axes, keepdims=keepdims), initial)
+            return total(a, axis=axes, keepdims=keepdims) + initial  # the sum of nothing is 0
         result = op(a, axis=axes, keepdims=keepdims)
         return in_dtype(result if initial is None else combine(result, initial), dtype)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .constants import beside
+from .constants import as_arrays
 from .indexing import along
 from .op import Array, as_array, implements, primitive
 from .reductions import in_dtype, products_before
@@ -62,16 +62,11 @@ def diff(a: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
     if n < 0:
         raise ValueError(f"np.diff needs an order of 0 or more, not {n}")
     a = as_array(a)
-
-    def as_slab(end: Array) -> Array:
-        if np.ndim(end) > 0:
-            return end
-        shape = list(a.shape)
-        shape[axis] = 1
-        return np.broadcast_to(beside(a, constant=end) if np.isscalar(end) else end, shape)
-
     if n and (prepend is not None or append is not None):
-        a = np.concatenate([as_slab(part) for part in (prepend, a, append) if part is not None], axis)
+        slab = list(a.shape)
+        slab[axis] = 1
+        parts = as_arrays(*(part for part in (prepend, a, append) if part is not None))
+        a = np.concatenate([part if part.ndim else np.broadcast_to(part, slab) for part in parts], axis)
     for _ in range(n):
         later, earlier = a[along(a, axis, slice(1, None))], a[along(a, axis, slice(None, -1))]
         a = later != earlier if a.dtype == bool else later - earlier

@@ -1,0 +1,35 @@
+"""Scalar code in the style of micrograd."""
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as te
+from tinygrad_edu import Value
+
+
+def test_data_and_grad_behave_as_numbers():
+    v = Value(3)
+    (v * v).backward()
+    v.data -= 0.1 * v.grad
+    assert f"{v.data:.2f} {v.grad}" == "2.40 6.0"
+    assert isinstance(v.data, float) and v.data > 2 and round(v.grad) == 6
+    v.grad = 0
+    v.grad += 1
+    (2 / v).backward()
+    assert v.grad == pytest.approx(1 - 2 / 2.4**2)
+
+
+def test_results_are_values_of_the_same_engine():
+    v = Value(2.0, name="v")
+    total = v
+    total += 1
+    assert isinstance(total, Value) and isinstance(v, te.Tensor) and v.data == 2
+    assert not isinstance(v * np.ones(2), Value) and not isinstance(2.0, Value)
+    assert (total._prev, total._op, v._prev, v._op) == ({v}, "add", set(), "")
+
+
+def test_what_is_not_one_number_is_refused():
+    with pytest.raises(ValueError, match=r"\(2,\)"):
+        Value([1, 2])
+    with pytest.raises(TypeError, match=r"te\.Op"):
+        Value(1.0, (Value(2.0),))

@@ -1,0 +1,80 @@
+"""Every case in the table, against NumPy, against numerical derivatives, and against its compiled self."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tinygrad_edu as te
+from tests.ops.table import CASES
+from tinygrad_edu import verify
+
+every_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+def floats(arrays):
+    return [i for i, a in enumerate(arrays) if a.dtype.kind == "f"]
+
+
+def value_and_gradients(f, arrays):
+    """The value, then the gradients of a sum in which every entry has a weight of its own."""
+    tensors = [te.tensor(a, requires_grad=True) if a.dtype.kind == "f" else a for a in arrays]
+    out = f(*tensors)
+    (out * np.cos(np.arange(out.size, dtype=out.dtype)).reshape(out.shape)).sum().backward()
+    return [out.data, *(tensors[i].grad for i in floats(arrays))]
+
+
+@every_case
+@settings(max_examples=4)
+@given(rng=st.integers(0, 2**32).map(np.random.default_rng))
+def test_values_derivatives_and_dtypes(case, rng):
+    arrays = case.draw(rng, sides=(1, 3))
+    before = [a.copy() for a in arrays]
+
+    value, *gradients = value_and_gradients(case.f, arrays)
+    assert_allclose(value, case.f(*arrays), rtol=1e-12, atol=1e-13, strict=True)
+    assert [g.shape for g in gradients] == [arrays[i].shape for i in floats(arrays)]
+    # The sine keeps a linear op's second derivative from being 0, so that its rule's rule is checked too.
+    if value.size:
+        assert verify.gradcheck(lambda *xs: np.sin(case.f(*xs) / 4), *arrays, order=2, rng=rng).compared
+
+    single = [a.astype(np.float32) if a.dtype.kind == "f" else a for a in arrays]
+    value32, *gradients32 = value_and_gradients(case.f, single)
+    assert (value32.dtype == np.float32) == case.keeps_dtype
+    assert all(g.dtype == np.float32 for g in gradients32)
+    for rough, exact in zip([value32, *gradients32], [value, *gradients]):
+        assert_allclose(rough, exact, rtol=1e-3, atol=1e-4)
+
+    for a, original in zip(arrays, before):
+        assert_array_equal(a, original)
+
+
+@every_case
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's own, for the mean of nothing
+def test_empty_arrays_behave_as_in_numpy(case):
+    for seed in range(4):
+        arrays = case.draw(np.random.default_rng(seed), sides=(0, min(seed, 1)))
+        try:
+            expected = case.f(*arrays)
+        except (ValueError, IndexError):
+            with pytest.raises((ValueError, IndexError)):
+                value_and_gradients(case.f, arrays)
+            continue
+        value, *gradients = value_and_gradients(case.f, arrays)
+        assert_allclose(value, expected, rtol=1e-12, atol=1e-13, strict=True)
+        assert [g.shape for g in gradients] == [arrays[i].shape for i in floats(arrays)]
+
+
+@every_case
+def test_whole_numbers_give_numpys_values(case):
+    arrays = case.draw(np.random.default_rng(0), sides=(2, 3))
+    arrays = [np.array(np.ceil(a), int) if a.dtype.kind == "f" else a for a in arrays]
+    with np.errstate(all="ignore"):
+        try:
+            expected = case.f(*arrays)
+        except ValueError:
+            with pytest.raises(ValueError):
+                case.f(*map(te.tensor, arrays))
+            return
+        assert_allclose(case.f(*map(te.tensor, arrays)).data, expected, atol=1e-12, strict=True)
