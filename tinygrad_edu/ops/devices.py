@@ -9,12 +9,17 @@ from .op import Array, Op, Wrapper, primitive
 
 
 def device_of(x: Any) -> str:
-    """ "cuda" for a CuPy array, and "cpu" for NumPy's arrays and for plain numbers."""
+    """Where `x` is: "cuda" for a CuPy array, and "cpu" for NumPy's arrays and for plain numbers."""
     if isinstance(x, np.ndarray | np.generic):
         return "cpu"
     if isinstance(x, Wrapper):
         return str(x.device)  # type: ignore[attr-defined]
     return "cuda" if hasattr(type(x), "__array_function__") else "cpu"
+
+
+def load_cupy() -> Any:
+    """The CuPy module, or an error that says how to install it."""
+    return require("cupy", extra="cuda13")
 
 
 def move(x: Array, device: str) -> Array:
@@ -23,7 +28,7 @@ def move(x: Array, device: str) -> Array:
         raise ValueError(f"unknown device {device!r}; use 'cpu' or 'cuda'")
     if device_of(x) == device:
         return x
-    return x.get() if device == "cpu" else require("cupy", extra="cuda13").asarray(x)
+    return x.get() if device == "cpu" else load_cupy().asarray(x)
 
 
 transfer: Op = primitive(
