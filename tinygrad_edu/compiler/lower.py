@@ -21,7 +21,7 @@ _VIEWS = {
     "reshape", "ravel", "flatten", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "broadcast_to",
     "flip", "getitem", "matrix_transpose",
 }  # fmt: skip
-_LONGEST_DOUBLE_SUM = 16_384  # past this, NumPy's pairwise sum is more accurate than a plain loop
+_LONGEST_DOUBLE_SUM = 1024  # past this, NumPy's pairwise sum is more accurate than a plain loop
 
 
 class Decline(Exception):
@@ -212,7 +212,10 @@ class Lowering(Graph):
             else normalize_axis_tuple(axis, len(view.shape))
         )
         count = math.prod(view.shape[i] for i in axes)
-        if op == "add" and out.dtype == np.float64 and count > _LONGEST_DOUBLE_SUM:
+        down_columns = len(view.shape) - 1 not in axes and view.strides[-1:] == (
+            1,
+        )  # there NumPy's is a plain loop too
+        if op == "add" and out.dtype == np.float64 and count > _LONGEST_DOUBLE_SUM and not down_columns:
             raise Decline
         if count == 1:
             return view.through(lambda a: a.reshape(out.shape)) or view

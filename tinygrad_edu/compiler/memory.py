@@ -87,4 +87,4 @@ class Plan:
         """The node's memory, unless each call brings its own."""
         if node in self.slots:
             return None
-        return node.info if node.kind == "constant" else self.arena[self.offsets[node] :][: node.nbytes]  # type: ignore[no-any-return]
+        return node.info if node.kind == "constant" else self.arena[self.offsets[node] :][: node.nbytes]

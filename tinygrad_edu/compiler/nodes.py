@@ -21,7 +21,10 @@ Kind: TypeAlias = Literal[
     "sibling",  # a second or later result of the replay that is its argument
 ]
 NATIVE_TYPES = frozenset(
-    map(np.dtype, ["float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"])
+    map(
+        np.dtype,
+        ["float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"],
+    )
 )
 
 # What the machine code returns.

@@ -194,20 +194,18 @@ class Program:
         """A function that gives one of a replayed call's arguments."""
         if not isinstance(x, Operand):
             return lambda arrays: x
-        view, buffer = x.view, self.plan.buffer(x.view.node)
+        view, buffer, slot = x.view, self.plan.buffer(x.view.node), self.plan.slots.get(x.view.node, 0)
+        if x.form == "generator":
+            return lambda arrays: arrays[slot]
         if buffer is not None:
-            array = view.of(buffer)
-            array.flags.writeable = writing
-            fetch = lambda arrays: array  # noqa: E731
-        else:
-            i = self.plan.slots[view.node]
-            if x.form == "generator":
-                return lambda arrays: arrays[i]
-            fetch = lambda arrays: view.of(np.asarray(arrays[i]))  # noqa: E731
-        return {
-            "scalar": lambda arrays: fetch(arrays)[()],
-            "python": lambda arrays: fetch(arrays).item(),
-        }.get(x.form, fetch)
+            fixed = view.of(buffer)
+            fixed.flags.writeable = writing
+
+        def fetch(arrays: list[Any]) -> Any:
+            array = view.of(np.asarray(arrays[slot])) if buffer is None else fixed
+            return array if x.form == "array" else array[()] if x.form == "scalar" else array.item()
+
+        return fetch
 
     def _replayer(self, step: Step) -> Callable[[list[Any]], int]:
         call: Replay = step.root.info

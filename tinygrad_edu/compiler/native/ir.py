@@ -63,7 +63,7 @@ class Value:
 
     def select(self, if_true: Any, if_false: Any) -> "Value":
         model = if_true if isinstance(if_true, Value) else if_false
-        return model.derive(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")  # type: ignore[no-any-return]
+        return model.derive(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
     def convert(self, how: str, dtype: Any) -> "Value":
         return self.code.emit(dtype, self.lanes, f"{how} {self} to {type_name(dtype, self.lanes)}")

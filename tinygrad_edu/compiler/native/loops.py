@@ -13,7 +13,7 @@ from .kernel import Kernel, dot, lanes_for, power_of_two
 from .scalars import OPS, cast
 
 _LONGEST_SINGLE_SUM = 256  # longer float32 sums run in float64, to be as accurate as NumPy's pairwise ones
-_SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide": 4, "sqrt": 5, "power": 300}
+_SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide": 2, "sqrt": 2, "power": 300}
 
 
 def _merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
@@ -68,9 +68,9 @@ class Loop(Kernel):
         self.lengths, strides = _merge_axes(_squeeze(root.args[0]).shape, [view.strides for view in views])
         self.strides, self.pointers = dict(zip(views, strides)), {view: self.pointer(view) for view in views}
 
-        floats = [x.dtype for node in nodes for x in (node, *node.args) if x.dtype.kind == "f"]
+        floats = [x.dtype for node in nodes for x in (node.view, *node.args) if x.dtype.kind == "f"]
         self.lanes = lanes_for(min(floats, key=lambda dtype: dtype.itemsize, default=F32))
-        work = sum(_SLOW_OPS.get(node.op, 0.5) for node in nodes) + len(views)
+        work = sum(_SLOW_OPS.get(node.op, 0.25) for node in nodes) + 0.7 * len(views)
         self.cycles = work * math.prod(self.lengths[:-1]) * math.ceil(self.lengths[-1] / self.lanes)
         # A number that is the same for every entry is read once, before the loop.
         self.fixed = {
@@ -155,7 +155,7 @@ class Loop(Kernel):
             [axis for axis, stride in enumerate(strides) if bool(stride) == want] for want in (True, False)
         )
         is_long = math.prod(self.lengths[axis] for axis in reduced) > _LONGEST_SINGLE_SUM
-        dtype = F64 if root.op == "add" and root.dtype == F32 and is_long and not strides[-1] else root.dtype
+        dtype = F64 if root.op == "add" and root.dtype == F32 and is_long else root.dtype
         neutral = _neutral(root.op, dtype)
         if strides[-1] and len(self.nodes) < 4:
             self.lanes *= (

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..nodes import Node
@@ -30,7 +30,8 @@ class Product(Kernel):
             for i, j, total in self._along_k(left, right) if tile.along_k else self._along_rows(left, right):
                 self.store(total, corner, i * n + j)
 
-    def _multiply_add(self, sums: list[Value], lefts: list[Value], rights: list[Value]) -> None:
+    def _multiply_add(self, sums: list[Value], lefts: Iterable[Value], rights: list[Value]) -> None:
+        """`lefts` are loaded one at a time, as they are needed, since there are no registers to spare."""
         for i, x in enumerate(lefts):
             for j, y in enumerate(rights):
                 sums[i * len(rights) + j] = x.call("fmuladd", y, sums[i * len(rights) + j])
@@ -45,7 +46,7 @@ class Product(Kernel):
         with self.loop(0, self.a.shape[1], sums) as k:
             x, y = self.offset(left, self.dtype, k * a[1]), self.offset(right, self.dtype, k * b[0])
             rights = [self.load(y, self.dtype, j, lanes) for j in columns]
-            self._multiply_add(sums, [self.read(x, self.dtype, i * a[0], 0, 1, lanes) for i in rows], rights)
+            self._multiply_add(sums, (self.read(x, self.dtype, i * a[0], 0, 1, lanes) for i in rows), rights)
         return ((i, j, sums[i * len(columns) + number]) for i in rows for number, j in enumerate(columns))
 
     def _along_k(self, left: Value, right: Value) -> Iterator[tuple[int, int, Value]]:
@@ -54,9 +55,9 @@ class Product(Kernel):
         whole, rest = divmod(self.a.shape[1], lanes)
         sums = [self.constant(0, self.dtype, lanes) for _ in rows for _ in columns]
 
-        def vectors(k: Any) -> tuple[list[Value], list[Value]]:
+        def vectors(k: Any) -> tuple[Iterable[Value], list[Value]]:
             x, y = self.offset(left, self.dtype, k), self.offset(right, self.dtype, k)
-            lefts = [self.load(x, self.dtype, i * self.a.strides[0], lanes) for i in rows]
+            lefts = (self.load(x, self.dtype, i * self.a.strides[0], lanes) for i in rows)
             return lefts, [self.load(y, self.dtype, j * self.b.strides[1], lanes) for j in columns]
 
         with self.loop(0, whole, sums) as k:

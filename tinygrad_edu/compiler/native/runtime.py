@@ -126,7 +126,8 @@ def _repeat(code: Code) -> None:
 
 
 def source() -> str:
-    functions, declarations = [], []
+    functions = []
+    declarations: list[str] = []
     for write, parameters in [
         (_begin, "ptr %job, ptr %arrays"),
         (_run, "ptr %job, i64 %start, i64 %stop"),

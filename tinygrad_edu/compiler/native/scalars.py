@@ -20,7 +20,7 @@ def cast(x: Value, dtype: Any) -> Value:
     if source == "f" and dtype.kind == "f":
         return x.convert("fpext" if wider else "fptrunc", dtype)
     if source == "f":
-        fits = x.call("fabs") < 2.0 ** (8 * dtype.itemsize - 1)
+        fits: Value = x.call("fabs") < 2.0 ** (8 * dtype.itemsize - 1)
         return fits.select(x.convert("fptosi", dtype), np.iinfo(dtype).min)
     if dtype.kind == "f":
         return x.convert("sitofp" if source == "i" else "uitofp", dtype)

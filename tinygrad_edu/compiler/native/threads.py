@@ -112,7 +112,7 @@ class Pool:
         self.table[_THREADS] = self.size
         self._alarms: list[threading.Event] = []
         if self.size > 1:
-            self.table[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value
+            self.table[_YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
             os.register_at_fork(after_in_child=self._forget)
 
     def _forget(self) -> None:
