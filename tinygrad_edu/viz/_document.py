@@ -21,9 +21,10 @@ _TYPESETTING = [
     (r"<mo>&#x0005B;</mo><mtable>.*?</mtable><mo>&#x0005D;</mo>", r"<mrow>\g<0></mrow>"),
     (r"<mo>(&#x0002F;|&#x02202;)", r'<mo lspace="0" rspace="0">\1'),  # no space around / and ∂
     (r"<mi>ln</mi>", r'<mo lspace="0.17em" rspace="0.17em">ln</mo>'),
+    # A font's own bar is a hairline that can vanish, so the style sheet draws it.
+    (r"<mover><mrow>(<mi>.</mi>)</mrow><mo[^>]*>&#x000AF;</mo></mover>", r'<mrow class="bar">\1</mrow>'),
     (r"<mover>", '<mover accent="true">'),
     (r"<mo[^>]*>&#x0005E;", '<mo stretchy="false">ˆ'),
-    (r"<mo[^>]*>&#x000AF;", '<mo stretchy="false">¯'),
     (r"<mo[^>]*>&#x0007E;", '<mo stretchy="false">˜'),
 ]
 
@@ -111,7 +112,8 @@ def _latex(block: Block) -> str:
     if isinstance(block, Heading):
         return f"\n\\{'sub' * (block.level - 1)}section*{{{block.text}}}"
     if isinstance(block, Equations):
-        return f"\\begin{{align*}}\n{_aligned(block)}\n\\end{{align*}}"
+        lines = _aligned(block).replace("\n & =", "*\n & =")  # \\* keeps an equation on one page
+        return f"\\begin{{align*}}\n{lines}\n\\end{{align*}}"
     return f"\n{block}"
 
 
@@ -155,6 +157,7 @@ class Document(Picture):
                 r"\setcounter{MaxMatrixCols}{40}",
                 r"\setlength{\parindent}{0pt}",
                 r"\setlength{\parskip}{4pt}",
+                r"\setlength{\jot}{5pt}",
                 r"\allowdisplaybreaks",
                 r"\begin{document}",
                 *map(_latex, self._blocks),
