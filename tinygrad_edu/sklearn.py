@@ -30,7 +30,7 @@ from .train.solvers import EarlyEpsilonAdam, Objective, VelocitySGD, lbfgs
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 _TASKS = {"softmax": "multiclass", "logistic": "binary", "identity": "regression", "exp": "regression"}
-_FLOATS = (np.float64, np.float32)
+_INPUTS = {"dtype": (np.float64, np.float32), "accept_sparse": "csr"}
 
 
 def _is_stochastic(estimator: Any) -> bool:
@@ -93,6 +93,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, partial: bool, classes: Any = None) -> Self:
         self._validate_params()
         if partial and self.early_stopping:
@@ -108,7 +113,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _train(self, X: Any, y: Any, sample_weight: Any, fresh: bool, partial: bool, classes: Any) -> None:
         X, y = validate_data(
-            self, X, y, multi_output=True, y_numeric=not is_classifier(self), dtype=_FLOATS, reset=fresh
+            self, X, y, multi_output=True, y_numeric=not is_classifier(self), reset=fresh, **_INPUTS
         )
         y = y.toarray() if hasattr(y, "toarray") else y
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
@@ -171,14 +176,14 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _descend(self, X: Array, targets: Array, y: Array, epochs: int) -> bool:
         """Train through `fit`, and return whether it converged."""
         self._choose_optimizer()
-        rows, held_out, best, converged = len(X), None, None, False
+        rows, held_out, best, converged = X.shape[0], None, None, False
         if self.early_stopping:
             X, targets, held_out = self._hold_out(X, targets, y)
         self.n_iter_ = 0
 
         def after_epoch(history: History) -> bool:
             nonlocal best, converged
-            self.n_iter_, self.t_, self.loss_ = self.n_iter_ + 1, self.t_ + len(X), history.loss[-1]
+            self.n_iter_, self.t_, self.loss_ = self.n_iter_ + 1, self.t_ + len(targets), history.loss[-1]
             self.loss_curve_.append(self.loss_)
             if self.verbose:
                 print(f"Iteration {self.n_iter_}, loss = {self.loss_:.8f}")
@@ -190,9 +195,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             return converged
 
         size = min(200, rows) if self.batch_size == "auto" else self.batch_size
+        # Left alone, fit starts plain, which keeps a resumed run exact. A long run in one piece need not wait.
+        at_once = not self.warm_start and epochs > 1 and epochs * rows >= 1000 * min(size, rows)
         fit(
             self._objective, X, targets, epochs=epochs, batch_size=size, optimizer=self._optimizer,
-            shuffle=self.shuffle, rng=self._rng, callback=after_epoch, progress=False,
+            shuffle=self.shuffle, rng=self._rng, callback=after_epoch, progress=False, compile=at_once or None,
         )  # fmt: skip
         if best is not None:
             self.model_.load_state_dict(best)
@@ -251,12 +258,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return True
 
     def _outputs(self, X: Array) -> Array:
-        outputs = np.concatenate([self.model_.predict(X[rows]) for rows in gen_batches(len(X), 4096)])
+        blocks = gen_batches(X.shape[0], max(1, 2**22 // X.shape[1]))  # each sparse block is made dense
+        outputs = np.concatenate([self.model_.predict(X[rows]) for rows in blocks])
         return np.exp(outputs) if self.out_activation_ == "exp" else outputs
 
     def _checked(self, X: Any) -> Array:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=_FLOATS, reset=False)
+        return validate_data(self, X, reset=False, **_INPUTS)
 
     def predict(self, X: Any) -> Array:
         """The predicted class, or value, for each row of `X`."""

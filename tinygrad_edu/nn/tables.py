@@ -20,8 +20,8 @@ def plain(data: Any, what: str = "the input") -> Array:
         return data._array
     if hasattr(data, "iloc"):
         return _from_pandas(data, what)
-    if hasattr(data, "toarray"):
-        raise TypeError(f"{what} is a sparse matrix; make it dense with .toarray()")
+    if hasattr(data, "tocsr"):
+        return data.toarray()
     try:
         return real_array(data)
     except (TypeError, ValueError):

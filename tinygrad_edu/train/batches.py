@@ -8,7 +8,7 @@ from ..ops import Array
 from ..ops.devices import move
 from .data import Examples
 
-_CHUNK = 1 << 20  # bytes gathered at a time: few enough to stay in the processor's cache
+_CHUNK = 1 << 21  # bytes gathered at a time: enough to pay for the call, yet within the processor's cache
 
 
 class Batches:

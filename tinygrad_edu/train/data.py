@@ -1,5 +1,6 @@
 """The examples that `fit` is given, checked before any weight changes."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,27 @@ from ..ops import Array
 from ..ops.devices import move
 
 _SMALL = 1 << 24  # bytes
+
+
+class SparseRows:
+    """A SciPy sparse matrix that is made dense only a few rows at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.shape, self.ndim, self.size = (
+            matrix.tocsr(),
+            matrix.shape,
+            2,
+            math.prod(matrix.shape),
+        )
+        self.nbytes = self.size * matrix.dtype.itemsize
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __getitem__(self, rows: Array | slice) -> Array:
+        if isinstance(rows, slice):
+            return self.matrix[rows].toarray()
+        return self.matrix[rows.ravel()].toarray().reshape(*rows.shape, -1)
 
 
 class Examples:
@@ -35,10 +57,12 @@ class Examples:
 
     def _prepared(self, array: Array, source: Any) -> Array:
         """A memory map or a large array is left where it is, and cast batch by batch."""
-        awkward = array.nbytes <= _SMALL or (array.flags.f_contiguous and not array.flags.c_contiguous)
-        if self.device != "cpu" or (awkward and not isinstance(source, np.memmap)):
-            array = self._cast(array)
-        return move(array, self.device)
+        by_columns = isinstance(array, np.ndarray) and np.isfortran(array)  # its rows are slow to gather
+        if self.device != "cpu" or (
+            (array.nbytes <= _SMALL or by_columns) and not isinstance(source, np.memmap)
+        ):
+            return move(self._cast(array[:]), self.device)
+        return array if isinstance(array, SparseRows) else move(array, "cpu")
 
     def __len__(self) -> int:
         return len(self.arrays[0])
@@ -47,14 +71,17 @@ class Examples:
         """The inputs and the targets of some rows. They are copies, so a model may do as it likes with them."""
         if isinstance(rows, slice):
             return [self._cast(a[rows].copy()) for a in self.arrays]
-        # np.take is the quicker, but would first copy the whole of an array that is not in C order.
-        return [
-            self._cast(np.take(a, rows, axis=0) if a.flags.c_contiguous else a[rows]) for a in self.arrays
-        ]
+        return [self._cast(_gathered(a, rows)) for a in self.arrays]
+
+
+def _gathered(array: Array, rows: Array) -> Array:
+    """np.take is the quicker, but would first copy the whole of an array that is not in C order."""
+    in_order = not isinstance(array, SparseRows) and array.flags.c_contiguous
+    return np.take(array, rows, axis=0) if in_order else array[rows]
 
 
 def _rows(data: Any, what: str) -> Array:
-    array = plain(data, what)
+    array: Array = SparseRows(data) if hasattr(data, "tocsr") and data.ndim == 2 else plain(data, what)
     if array.ndim == 0 or array.size == 0:
         lacking = "columns" if array.ndim and len(array) else "rows"
         raise ValueError(f"{what} has no {lacking}: its shape is {array.shape}. Give one example per row")

@@ -75,7 +75,7 @@ def fit(
         if patience is not None and validation_data is None:
             raise ValueError("patience watches the validation loss, so it needs validation_data=(x, y)")
         optimizer = _choose_optimizer(model, optimizer, schedule)
-        step = Step(model, optimizer, choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
+        step = Step(model, optimizer, *choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
         examples = Examples(model, x, y)
         held_out = None if validation_data is None else validation_examples(model, validation_data, examples)
         fewest = 2 if any(model.find(BatchNorm1d)) else 1  # rows in a batch
@@ -160,7 +160,8 @@ class _Run:
                 watch.mend()
                 raise
             if self.best is not None:
-                self.best.restore()
+                with self.runner.interrupts:
+                    self.best.restore()
 
     def _check_every_row(self) -> None:
         """On a GPU each check of a label is a trip to the host, so all are made now, and none in the steps."""

@@ -66,7 +66,7 @@ class Runner:
             with self.interrupts:
                 return self.jitted("take").each(xs, ys)
         losses = self.jitted("take").each(xs, ys)  # Ctrl-C does not wait for the compiler
-        with self.step.model.evaluating():
+        with self.interrupts, self.step.rehearsing():
             self.capacity = max(1, int(_WORK / _work(self.step.loss(xs[0], ys[0]))))
         return losses
 

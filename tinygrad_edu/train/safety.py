@@ -13,7 +13,7 @@ from ..ops import Array
 from ..ops.devices import move
 from ..optim import Optimizer
 
-_BLOWN_UP = 1e10  # times the first loss, or the square of the largest number in the data
+_BLOWN_UP = 1e8  # times the first loss, or the square of the largest number in the data
 
 
 class Snapshot:
@@ -35,7 +35,7 @@ class Snapshot:
 def sums(tensors: list[Tensor]) -> Array:
     """Each tensor's sum, on its device. A sum is finite only if every entry is."""
     with np.errstate(all="ignore"):
-        return np.stack([tensor._array.sum() for tensor in tensors])
+        return np.stack([t._array.sum(dtype=np.promote_types(t.dtype, np.float32)) for t in tensors])
 
 
 class Watch:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import nn, optim
 from ..engine import Tensor
+from ..nn.tables import plain
 from ..ops import Array, Function
 
 # For each output activation, the loss of each example, or of each of its outputs, from the last layer's z.
@@ -32,7 +33,7 @@ class Objective(nn.Module):
     def loss(self, x: Array, y: Array) -> Tensor:
         """The objective on one batch."""
         losses = _LOSSES[self.head](self.network(x), y[:, :-1] if self.weighted else y)
-        scale = 1 / len(x)
+        scale = 1 / len(y)
         if self.weighted:
             losses, total = losses * y[:, -1:], y[:, -1].sum()
             scale = (total != 0) / (total + (total == 0))  # a batch with no weight counts for nothing
@@ -62,7 +63,7 @@ def lbfgs(objective: Objective, x: Array, y: Array, **options: Any) -> Any:
     """Minimise the objective on the full batch with SciPy's L-BFGS-B, and return SciPy's result."""
     from scipy.optimize import minimize
 
-    params = objective.parameters()
+    x, params = plain(x), objective.parameters()
     edges = np.cumsum([p.size for p in params])[:-1]
 
     def value_and_gradient(flat: Array) -> tuple[float, Array]:

@@ -1,12 +1,15 @@
 """One training step, written once, whether it then runs plain, compiled or shared among ranks."""
 
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..engine import Tensor, no_grad
-from ..nn import Module, penalty
+from ..nn import Buffer, Module, penalty
 from ..ops import Array, Function
 from ..optim import Optimizer, clip_grad_norm_
 from .data import Examples
@@ -18,7 +21,8 @@ class Step:
 
     model: Any
     optimizer: Optimizer
-    criterion: Function | None  # of (prediction, target); None for the model's own `loss(x, y)`
+    criterion: Function  # of (prediction, target), unless it is the model's own
+    own_loss: bool
     l1: float
     l2: float
     penalize_bias: bool
@@ -37,7 +41,7 @@ class Step:
 
     def loss(self, x: Array, y: Array) -> Tensor:
         """The mean loss on a batch, without the penalty."""
-        loss = self.model.loss(x, y) if self.criterion is None else self.criterion(self.model(x), y)
+        loss = self.criterion(x if self.own_loss else self.model(x), y)
         if not isinstance(loss, Tensor) or loss.size != 1:
             found = f"a tensor of shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
             raise TypeError(f"the loss must be a tensor of one number, the mean over the batch, not {found}")
@@ -64,6 +68,19 @@ class Step:
         loss = self.backward(x, y)
         self.update()
         return loss
+
+    @contextmanager
+    def rehearsing(self) -> Iterator[None]:
+        """Afterwards, the model's running statistics and random generators are back as they were."""
+        values = [(buffer, buffer._frozen()) for _, buffer in self.model.find(Buffer)]
+        states = [
+            (rng.bit_generator, rng.bit_generator.state) for _, rng in self.model.find(np.random.Generator)
+        ]
+        yield
+        for buffer, value in values:
+            buffer._replace(value)
+        for generator, state in states:
+            generator.state = state
 
     def evaluate(self, examples: Examples, rows: range, at_once: int) -> Array:
         """The mean loss over some rows in evaluation mode, on the model's device."""
@@ -93,8 +110,8 @@ class Step:
             raise kind(f"in row {row} of {' and '.join(examples.names)}: {found}") from error
 
 
-def choose_criterion(model: Module, loss: Function | None) -> Function | None:
-    """What `Step.criterion` should be, for the `loss=` that `fit` was given."""
+def choose_criterion(model: Module, loss: Function | None) -> tuple[Any, bool]:
+    """The function for `fit`'s `loss=`, and whether it is the model's own, which takes x rather than a prediction."""
     own = getattr(model, "loss", None)
     if loss is None and not callable(own):
         raise TypeError(
@@ -103,4 +120,5 @@ def choose_criterion(model: Module, loss: Function | None) -> Function | None:
         )
     if loss is not None and not callable(loss):
         raise TypeError(f"loss must be a function of (prediction, target), such as nn.mse_loss, not {loss!r}")
-    return None if loss == own else loss
+    loss = own if loss is None else loss
+    return loss, (loss.func if isinstance(loss, functools.partial) else loss) == own
