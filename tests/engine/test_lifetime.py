@@ -70,6 +70,20 @@ def test_a_list_of_losses_keeps_no_activations(logged, passes_per_update, no_col
     assert history[0].item() > history[-1].item()
 
 
+@pytest.mark.parametrize("rule", [optim.SGD, optim.Adam])
+def test_an_optimizers_step_counts_as_an_update(rule, no_collector):
+    model = nn.MLP([3, 4, 2], rng=0)
+    optimizer, history, logits = rule(model.parameters(), lr=0.1), [], []
+    for _ in range(4):
+        z = model(np.eye(3))
+        logits.append(weakref.ref(z))
+        history.append(nn.cross_entropy(z, [0, 1, 1]))
+        history[-1].backward()
+        optimizer.step()
+    del z
+    assert [z() is not None for z in logits] == [False, False, False, True]
+
+
 def test_a_graph_lasts_until_its_weights_are_updated_and_used_again():
     w = te.tensor([3.0], requires_grad=True)
     old = (w * w).sum()

@@ -106,6 +106,7 @@ ELEMENTWISE = [
     *variants("power", "*", lambda x: x**2, lambda x: x**3, lambda x: x**1, lambda x: x**0, lambda x: 2.0**x),
     *variants("power-real", "*", lambda x: x**0.5, lambda x: x**-1, lambda x: x**-1.5, domain=POSITIVE),
     *variants("clip", "*", lambda x: np.clip(x, -1, 0.5), lambda x: np.clip(x, None, 1)),
+    Case("power-scalars", np.power, "() ()", POSITIVE),
     Case("clip-bounds", np.clip, "* * *"),
     Case("where", lambda x, y, mask: np.where(mask, x, y), "* * *", prepare=with_mask),
     Case("where-guard", lambda x: np.where(x > 0.1, np.log(np.maximum(x, 0.05)), x * x)),

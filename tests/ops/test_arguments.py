@@ -28,7 +28,7 @@ np.sum(x, ()); np.mean(x, ()); np.prod(x, ()); np.max(x, ()); np.sum(x, np.int64
 np.var(x, ddof=1.5); np.std(x, 0, where=A > 2, ddof=1); np.mean(x, 0, where=[[True], [False], [True]])
 np.sum(x[:0], 0, initial=3); np.prod(x, initial=2); np.max(x[:0], 0, initial=3); np.sum(x, dtype=np.float32)
 np.cumsum(x, 0, None, None); np.cumsum(x[0, 0]); np.cumsum(x, dtype=np.int8); np.add.reduce(x); x.max(1, keepdims=True)
-np.clip(x, 1, 1.5, None); x.clip(max=1); np.clip(x, None, None); np.clip(x, 1.5, 1); np.clip(1.0, x, 2)
+np.clip(x, 1, 1.5, None); x.clip(max=1); np.clip(x, None, 1); np.clip(x, 1.5, 1); np.clip(1.0, x, 2)
 np.where(x > 1, x, [1, 2, 3, 4]); np.where(x, x, 0); np.where(True, x, 0); x[np.where(x > 1)]; np.argwhere(x > 1)
 (x > 1).nonzero()[1]; np.fmax(x, np.nan); np.fmin([1, np.nan, 1, 1], x); np.nan_to_num(x * [1, np.nan, 1, 1], nan=1)
 x.astype(int); x.astype("float32", copy=False); x.copy(order="C"); x.flatten("F"); x.reshape(np.array([4, 3]))

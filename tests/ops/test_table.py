@@ -78,3 +78,20 @@ def test_whole_numbers_give_numpys_values(case):
                 case.f(*map(te.tensor, arrays))
             return
         assert_allclose(case.f(*map(te.tensor, arrays)).data, expected, atol=1e-12, strict=True)
+
+
+@every_case
+def test_compiled_equals_plain(case):
+    rng = np.random.default_rng(list(case.name.encode()))
+    dtype = rng.choice([np.float32, np.float64])
+    first = case.draw(rng, dtype, sides=(2, 5))
+    second = [a * dtype(1.01) if a.dtype.kind == "f" else np.flip(a).copy() for a in first]
+
+    def plain(*arrays):
+        return value_and_gradients(case.f, arrays)
+
+    compiled, tolerance = te.jit(plain), 100 * np.finfo(dtype).eps
+    for arrays in (first, second, first):
+        for found, expected in zip(compiled(*arrays), plain(*arrays), strict=True):
+            assert_allclose(found, expected, atol=tolerance * (1 + abs(expected).max()), rtol=0, strict=True)
+    assert compiled.explain().startswith("trace 1") and "uncompiled" not in compiled.explain()

@@ -21,9 +21,8 @@ def map_leaves(function: Function, tree: Any) -> Any:
 
 def leaves(tree: Any) -> list[Any]:
     if isinstance(tree, dict | list | tuple):
-        return [
-            leaf for branch in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(branch)
-        ]
+        branches = tree.values() if isinstance(tree, dict) else tree
+        return [leaf for branch in branches for leaf in leaves(branch)]
     return [] if tree is None else [tree]
 
 

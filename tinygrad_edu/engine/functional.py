@@ -86,9 +86,9 @@ def _flat(arrays: Sequence[Array]) -> Array:
     return np.concatenate([x.ravel() for x in arrays])
 
 
-def _linearize(f: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]) -> _Linearization:
+def _linearize(f: Function, argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> _Linearization:
     single = isinstance(argnums, int | np.integer)
-    positions = np.ravel(argnums).tolist()
+    positions = [argnums] if single else list(argnums)
     if not all(-len(args) <= i < len(args) for i in positions):
         raise TypeError(
             f"argnums is {argnums}, but the function was called with {len(args)} positional arguments"

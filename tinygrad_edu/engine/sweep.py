@@ -33,11 +33,12 @@ def sweep(
     while queue:
         # Whatever used the newest tensor is newer still, and so is done: its gradient is complete.
         node = heappop(queue)[1]
-        g, mask = grads.pop(node), live.pop(node, None) if live else None
+        g = grads.pop(node)
         yield node, g
         if node._wanted is lifetime.DROPPED:
             raise lifetime.dropped_error(node)
         op: Any = node.op
+        mask = live.pop(node, None) if live else None
         values = _as_tensors(node) if record and node._wanted else node._saved
         for i in node._wanted:
             x, value = node.inputs[i], node._saved[1][i]
@@ -77,7 +78,7 @@ def _rule(node: "Tensor", i: int, g: Array, values: Any) -> Array:
         return run_rule(node, i, g, out, inputs)
     if op.variadic:
         return op.rules[0](g, out, inputs, i, **node.options)
-    return op.rules[i](g, out, *inputs, **node.options)
+    return op.rules[i](g, out, *inputs, **node.options) if node.options else op.rules[i](g, out, *inputs)
 
 
 def _masked_rule(node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> Array:
@@ -89,7 +90,7 @@ def _masked_rule(node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> 
 
 def conform(part: Array, value: Array) -> Array:
     """Give a gradient the shape and dtype of its value. An entry that was broadcast sums over its copies."""
-    if part.size > 10_000 * value.size > 10_000 and part.dtype != float:
+    if part.size > 10_000 * value.size and value.size > 1 and part.dtype != float:
         part = part.astype(float)  # NumPy adds rows one by one, and in float32 a million of them lose 1%
     if extra := part.ndim - value.ndim:
         part = part.sum(axis=tuple(range(extra)))

@@ -9,7 +9,7 @@ from .op import Array, ufunc
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
     # x**0 is flat even at x = 0, where the usual formula, y x^(y - 1), would give 0 * inf.
-    if isinstance(y, int | float):
+    if type(y) in (int, float):
         return g * y * (x if y == 2 else x ** (y - 1 if y else 0))
     return g * y * x ** (y - 1.0 + ((x == 0) & (y == 0)))
 

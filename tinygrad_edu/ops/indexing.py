@@ -47,7 +47,7 @@ scatter_add: Op = primitive(
 
 def _picked_by_mask(x: Array, *arrays: Array, key: Key) -> Array | None:
     """A boolean mask discards entries just as `where` does."""
-    if all(positions.dtype != bool for positions in arrays):
+    if not arrays or all(positions.dtype != bool for positions in arrays):
         return None
     return scatter_add(np.ones_like(index(x, *arrays, key=key)), *arrays, key=key, shape=x.shape) != 0
 

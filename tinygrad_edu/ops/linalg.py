@@ -57,8 +57,8 @@ def _cofactors(a: Array) -> Array:
 def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     # A cofactor is linear in each row but its own, so put each row of g in turn in place of a's. The shorter
     # formula, through the inverse, cancels to noise as the matrix nears a singular one.
-    row = _identity(a)[:, :, None] != 0
-    return keep(cofactors(np.where(row, g[..., None, :, :], a[..., None, :, :])), ~row).sum(axis=-3)
+    rows = _identity(a)[:, :, None] != 0
+    return sum((keep(cofactors(np.where(row, g, a)), ~row) for row in rows), np.zeros_like(g))
 
 
 cofactors: Op = primitive("cofactors", _cofactors, _cofactors_rule)

@@ -35,8 +35,10 @@ def _equality(op: Any) -> Function:
 
 
 def _method(function: Any) -> Function:
+    direct = NUMPY.get(function, function)  # with no arguments to check, NumPy's dispatch can be skipped
+
     def method(self: Array, *args: Any, **kwargs: Any) -> Array:
-        return function(self, *args, **kwargs)
+        return function(self, *args, **kwargs) if args or kwargs else direct(self)
 
     method.__doc__ = f"The function `{function.__name__}`, applied to this array."
     return method
@@ -109,7 +111,7 @@ class ArrayMethods(Wrapper):
     var, std, cumsum, cumprod, trace = map(_method, (np.var, np.std, np.cumsum, np.cumprod, np.trace))
     argmax, argmin, argsort, any, all = map(_method, (np.argmax, np.argmin, np.argsort, np.any, np.all))
     ravel, flatten, squeeze, swapaxes = map(_method, (np.ravel, np.ravel, np.squeeze, np.swapaxes))
-    repeat, take, diagonal, dot, clip = map(_method, (np.repeat, np.take, np.diagonal, np.dot, np.clip))
+    repeat, take, diagonal, dot = map(_method, (np.repeat, np.take, np.diagonal, np.dot))
     astype, copy, round, nonzero = map(_method, (np.astype, np.copy, np.round, np.nonzero))
     exp, log, sqrt, abs, tanh = map(_method, (np.exp, np.log, np.sqrt, np.abs, np.tanh))
     relu, sigmoid, softplus = map(_operator, (activations.relu, activations.sigmoid, activations.softplus))
@@ -117,7 +119,11 @@ class ArrayMethods(Wrapper):
     leaky_relu, elu = map(_method, (activations.leaky_relu, activations.elu))
     softmax, log_softmax = map(_method, (activations.softmax, activations.log_softmax))
     logsumexp = _method(activations.logsumexp)
-    T, mT = property(np.transpose), property(lambda self: np.swapaxes(self, -1, -2))
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    def clip(self: Array, min: Any = None, max: Any = None) -> Array:
+        """Each entry, held between `min` and `max`."""
+        return np.clip(self, min, max)
 
     def reshape(self: Array, *shape: Any, order: Any = "C") -> Array:
         """The same entries in a new shape, given as a tuple or as separate lengths."""

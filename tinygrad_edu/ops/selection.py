@@ -59,7 +59,7 @@ def where(condition: Array, x: Array = None, y: Array = None) -> Array:
 def _ignoring_nan(best: Array, x: Array, y: Array) -> Array:
     for candidate, other in ((x, y), (y, x)):
         missing = np.isnan(other)
-        if not isinstance(missing, np.bool_) or missing:
+        if type(missing) is not np.bool_ or missing:  # a constant that is no NaN needs no op
             best = np.where(missing, candidate, best)
     return best
 
