@@ -125,6 +125,8 @@ class Lowering(Graph):
         if any(not isinstance(part, slice) or part != slice(None) for part in others):
             return None
         view = self.operand(table)
+        if not view.shape:
+            return None
         numbers = self._rows(rows, view.shape[0], getattr(rows, "random", False))
         return self.add(
             "gather", "gather", numbers.shape + view.shape[1:], view.dtype, (self.packed(view), numbers)
@@ -134,7 +136,7 @@ class Lowering(Graph):
         values = self.operand(g)
         if not arrays:
             return self._assemble(out, [(..., self.constant(0, out.dtype)), (key, values)])
-        if key[0] != ARRAY or any(part != slice(None) for part in key[1:]) or out.dtype.kind != "f":
+        if not shape or key[0] != ARRAY or any(part != slice(None) for part in key[1:]) or out.dtype.kind != "f":
             return None
         numbers = self._rows(arrays[0], shape[0], getattr(arrays[0], "random", False))
         values = self.packed(values.broadcast(numbers.shape + shape[1:]))

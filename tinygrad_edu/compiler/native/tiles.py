@@ -14,9 +14,6 @@ from ..nodes import View
 from . import machine
 from .kernel import lanes_for, power_of_two
 
-# Past these, the BLAS library's blocking for the cache, and its threads, are worth the call to NumPy.
-MOST_MULTIPLICATIONS = 1 << 24
-LONGEST_SUM = 8192
 _COPY_CYCLES = 0.45  # for each entry
 
 
@@ -62,12 +59,22 @@ def _scattered(x: View) -> bool:
     return x.strides[1] != 1 and x.shape[1] > 1
 
 
+def _suits_blas(m: int, k: int, n: int) -> bool:
+    """BLAS wins once the matrices outgrow the cache, since it works in blocks, unless the product is too thin to
+    repay its setting up. Its long sums are more accurate, too."""
+    if k > 8192:
+        return True
+    if min(m, n) == 1:
+        return m * k * n > 1 << 20
+    return m * k * n > 1 << (26 if min(m, k, n) <= 12 else 24)
+
+
 def product(graph: Graph, a: View, b: View) -> View | None:
     """The node for the product of two matrices, or None if it is one for BLAS."""
     (m, k), n = a.shape, b.shape[1]
     if k == 1:
         return graph.map("multiply", a.dtype, a, b)
-    if m * k * n > MOST_MULTIPLICATIONS or k > LONGEST_SUM:
+    if _suits_blas(m, k, n):
         return None
     ways = []
     for flipped, (left, right) in enumerate([(a, b), (b.T, a.T)]):  # C is also (Bᵀ Aᵀ)ᵀ
