@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import special, stats
 
 import tinygrad_edu as te
 
@@ -87,6 +87,23 @@ def test_a_rule_of_the_wrong_shape_is_named(wrong):
 def test_mistakes_are_explained(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_rule_outside_numpy_can_be_compiled():
+    cdf = te.Op("cdf", lambda x: stats.norm.cdf(x), lambda g, out, x: g * stats.norm.pdf(x))
+
+    @te.jit
+    def step(x):
+        x = te.tensor(x, requires_grad=True)
+        loss = cdf(x).sum()
+        loss.backward()
+        return loss.numpy(), x.grad
+
+    for x in (X, X / 2):
+        loss, slope = step(x)
+        assert_allclose(loss, stats.norm.cdf(x).sum())
+        assert_allclose(slope, stats.norm.pdf(x))
+    assert "uncompiled" not in step.explain()
 
 
 def test_reused_buffers_and_edited_options_do_no_harm():

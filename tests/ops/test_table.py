@@ -53,6 +53,8 @@ def test_values_derivatives_and_dtypes(case, rng):
 @every_case
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's own, for the mean of nothing
 def test_empty_arrays_behave_as_in_numpy(case):
+    if case.name.startswith("norm") and np.lib.NumpyVersion(np.__version__) < "2.3.0":
+        pytest.skip("older NumPy refuses some norms of nothing, which are 0")
     for seed in range(4):
         arrays = case.draw(np.random.default_rng(seed), sides=(0, min(seed, 1)))
         try:

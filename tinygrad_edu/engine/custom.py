@@ -81,8 +81,8 @@ def run_rule(node: "Tensor", i: int, g: Array, out: Array, inputs: Sequence[Arra
 
     arguments = [_protected(x) for x in (g, out, *inputs)]
     if not any(isinstance(x, Storage) for x in arguments):
-        with _blaming(what):
-            part = call(*arguments)
+        with _blaming(what):  # as an op, a rule that the compiler cannot trace is replayed whole
+            part = call(*arguments) if op.variadic else Op(what, rule)(*arguments, **node.options)
         part = _own(part, what)
     else:
         try:

@@ -110,7 +110,7 @@ class Storage(ArrayMethods):
     def numpy(self) -> Array:
         """A copy of the value, as a NumPy array."""
         value = move(self._array, "cpu")
-        return np.array(value) if isinstance(value, np.generic) else value.copy()
+        return np.copy(value) if isinstance(value, np.generic) else value.copy()
 
     def tolist(self) -> Any:
         """The value, as nested lists of Python numbers."""
