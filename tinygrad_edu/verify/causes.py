@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .compare import Comparison, Fault, Finding, element
+from .compare import MAX_ELEMENTS, Comparison, Fault, Finding, element
 from .point import Array, BadGradients, Point, is_float, largest
 from .strategies import upstream
 
@@ -57,7 +57,8 @@ class _Experiment:
         ((self.i, direction),) = finding.direction.items()
         self.x: Array = point.inputs[self.i]
         self.rng = np.random.default_rng(0)
-        self.sample = np.union1d(np.flatnonzero(direction)[:1], self.rng.permutation(self.x.size)[:SAMPLE])
+        count = SAMPLE if sum(point.inputs[i].size for i in point.floats) <= MAX_ELEMENTS else 2
+        self.sample = np.union1d(np.flatnonzero(direction)[:1], self.rng.permutation(self.x.size)[:count])
         self.findings = self.findings_at(point)
 
     def findings_at(self, point: Point) -> list[Finding]:
@@ -66,8 +67,9 @@ class _Experiment:
 
     def is_right_at(self, replaced: dict[int, Array]) -> bool:
         inputs = tuple(np.array(replaced[i]) if i in replaced else x for i, x in enumerate(self.point.inputs))
-        verdicts = {finding.verdict for finding in self.findings_at(self.point.at(inputs))}
-        return "right" in verdicts and "wrong" not in verdicts
+        findings = self.findings_at(self.point.at(inputs))
+        sharp = any(finding.numerical.error == 0 for finding in findings)  # not merely 0 against 0
+        return sharp and all(finding.verdict != "wrong" for finding in findings)
 
     def is_fixed_by(self, grad: Array) -> bool:
         expected, actual = _pairs(self.findings)
@@ -132,14 +134,14 @@ def _repeats(e: _Experiment) -> str | None:
 
 
 def _region(e: _Experiment) -> str | None:
-    name, factor = e.point.subject.name(e.i), _factor(e)
+    name = e.point.subject.name(e.i)
     if (e.x < 0).any() and e.is_right_at({e.i: np.abs(e.x)}):
         cause = f"negative inputs are mishandled: the gradient is right at abs({name})."
     elif largest(e.x) > 1 and e.is_right_at({e.i: e.x / largest(e.x) / 2}):
         cause = f"large inputs are mishandled: the gradient is right when {name} is scaled into ±1."
     else:
         return None
-    return f"{cause} Here it looks like {factor}" if factor else cause
+    return f"{cause} Here it looks like {factor}" if (factor := _factor(e)) else cause
 
 
 def _factor(e: _Experiment) -> str | None:

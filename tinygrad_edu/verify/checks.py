@@ -46,9 +46,7 @@ def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, r
         if fault := comparison.fault(point):
             raise _engine_error(fault, f, n, printable=call.is_flat)
         if not comparison.compared:
-            reason = (
-                "every output is NaN or infinite" if not point.finite.any() else f"each is {_WHY_SKIPPED}"
-            )
+            reason = "no output is a finite number" if not point.finite.any() else f"each is {_WHY_SKIPPED}"
             raise Inconclusive(f"No {_title(n)} could be compared: {reason}. Try another point.")
         compared, skipped = compared + comparison.compared, skipped + comparison.skipped
     return _passed(compared, skipped, 1, point.eps)

@@ -113,11 +113,12 @@ class Comparison:
             x = point.inputs[i]
             indices = np.flatnonzero(np.isfinite(x))
             if not few and indices.size > 2 * SAMPLES:
-                yield from self._random_directions(point, i)
                 steepest = indices[np.argmax(np.abs(point.claimed[i].flat[indices]))]  # or the first NaN
-                indices = np.array([steepest, *self.rng.choice(indices, SAMPLES, replace=False)])
-            for index in indices.tolist():
-                yield element(point, i, index)
+                sample = [steepest, *self.rng.choice(indices, SAMPLES, replace=False)]
+                yield from (element(point, i, index) for index in sample)
+                yield from self._random_directions(point, i)
+            else:
+                yield from (element(point, i, index) for index in indices.tolist())
 
     def _random_directions(self, point: Point, i: int) -> Iterator[Direction]:
         x, grad = point.inputs[i], point.claimed[i]
@@ -133,31 +134,48 @@ class Comparison:
         return np.asarray(self.rng.uniform(0.5, 1, shape) * self.rng.choice([-1, 1], shape))
 
     def _narrow(self, point: Point, finding: Finding) -> Finding:
-        """Halve a wrong direction again and again, down to one entry if the fault still shows there."""
+        """Follow the worse half of a wrong direction down to one entry, and keep that if it is wrong too."""
         ((i, v),) = finding.direction.items()
+
+        def gap(part: Array) -> float:
+            direction = {i: np.zeros(v.shape)}
+            direction[i].flat[part] = v.flat[part]
+            return abs(point.line(direction).central() - point.claimed_along(direction))
+
         moving = np.flatnonzero(v)
-        if moving.size == 1:
+        if moving.size == 1 and v.sum() == 1:
             return finding
-        for half in np.array_split(moving, 2):
-            part = np.zeros(v.shape)
-            part.flat[half] = v.flat[half] if half.size > 1 else 1
-            narrower = self.judge(point, {i: part})
-            if narrower.verdict == "wrong":
-                return self._narrow(point, narrower)
-        return finding
+        while moving.size > 1:
+            moving = max(np.array_split(moving, 2), key=gap)
+        single = self.judge(point, element(point, i, moving.item()))
+        return single if single.verdict == "wrong" else finding
 
     def _confirm(self, point: Point, finding: Finding) -> Fault | None:
-        """Tell a fault from a kink that hides, as in relu(x) − relu(−x) at 0, by looking close by."""
+        """Look close by, to tell a fault from rounding, or from a hidden kink as in relu(x) − relu(−x) at 0."""
         if self.typical is not None and point.out_of_range:
             return None
         if self.typical is not None and not math.isfinite(finding.claimed) and point.extent > 300:
             return None  # exp(x)² overflows, in a library that doesn't tell NumPy
         with suppress(Exception):  # raised if the point is on the edge of the domain
-            if self.judge(self._nearby(point), finding.direction).verdict == "wrong":
+            if all(self._persists(point, finding) for _ in range(2)):
                 return Fault(point, finding)
             if not point.subject.composed(point.inputs) and self._smooth_around(point, finding):
                 return Fault(point, finding, isolated=True)
         return None
+
+    def _persists(self, point: Point, finding: Finding) -> bool:
+        """Whether the gradient is wrong in the same way close by. A rule's own rounding error is erratic."""
+        near = self.judge(self._nearby(point), finding.direction)
+        if near.verdict != "wrong":
+            return False
+        if point.at(point.inputs).claimed_along(finding.direction) != finding.claimed:
+            return True  # a NaN, or a backward pass that never gives the same twice
+        gaps = np.array([each.claimed - each.numerical.value for each in (finding, near)])
+        shares = gaps / [finding.numerical.value, near.numerical.value]
+        return (
+            any(np.ptp(x) < 0.02 * abs(x[0]) for x in (gaps, shares))
+            or np.ptp(gaps) < finding.numerical.error
+        )
 
     def _nearby(self, point: Point) -> Point:
         xs = {i: np.nan_to_num(point.inputs[i], posinf=0, neginf=0) for i in point.floats}

@@ -1,6 +1,5 @@
 """Put a fault into words: where it is, the numbers, the likely cause, and an example to paste."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,16 +14,19 @@ from .report import MAX_PRINTED, indented, literal
 def describe(fault: Fault, title: str, example: Sequence[str]) -> str:
     """The message of a `GradientError`."""
     point, evidence = fault.point, fault.evidence
-    shapes = ", ".join(
-        f"{point.subject.name(i)} {x.shape}" for i, x in enumerate(point.inputs) if isinstance(x, np.ndarray)
+    shown = (
+        evidence.direction
+        if isinstance(evidence, Finding) and len(point.inputs) > 6
+        else range(len(point.inputs))
     )
+    shapes = ", ".join(f"{point.subject.name(i)} {getattr(point.inputs[i], 'shape', '')}" for i in shown)
     if isinstance(evidence, Finding):
         lines = [f"Wrong {title} {_place(fault, evidence)}.", *_numbers(evidence)]
     elif isinstance(evidence, BadGradients):
         lines = [str(evidence)]
     else:
         lines = [f"The backward pass for the {title} raised {type(evidence).__name__}: {evidence}"]
-    lines.append(textwrap.fill(f"Shapes: {shapes}; output {', '.join(map(str, point.shapes))}.", 110))
+    lines.append(f"Shapes: {shapes}; output {', '.join(map(str, point.shapes))}.")
     if cause := likely_cause(fault):
         lines.append(f"Likely cause: {cause}")
     if example:

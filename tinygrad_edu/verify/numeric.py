@@ -33,8 +33,10 @@ class Line:
     """The smallest step worth taking."""
     reach: float
     """The largest step worth taking."""
-    size: float
-    """|f(x)|, which sets the rounding error."""
+    size: Callable[[], float]
+    """|f(x)|, which sets the rounding error. Of a sum, only the terms that have moved so far count."""
+    total: float
+    """|f(x)|, counting every term."""
     unit: float = 1.0
     """How large the terms that cancel inside f may be."""
     eps: float = float(np.finfo(np.float64).eps)
@@ -43,6 +45,15 @@ class Line:
     def rtol(self) -> float:
         """Slopes this close, relative to their size, are the same."""
         return max(1e-6, 100 * self.eps)
+
+    @property
+    def step(self) -> float:
+        """The textbook step, which balances curvature against rounding for an ordinary function."""
+        return math.cbrt(self.eps) * max(self.x, 1)
+
+    def central(self) -> float:
+        """The textbook central difference: cheap, usually right, and silent about its error."""
+        return (self.change(self.step) - self.change(-self.step)) / (2 * self.step)
 
 
 class Slope(NamedTuple):
@@ -75,26 +86,27 @@ class _Fit(NamedTuple):
 def slope(line: Line, claimed: float = math.nan, negligible: float = 0.0) -> Slope:
     """Estimate the slope at t = 0.
 
-    The work stops early if some step gives `claimed` to six digits, or to within `negligible`, since that
-    does not happen by chance. Only a disagreement costs the whole ladder.
+    The work stops early if a precise step gives `claimed` to six digits, or to within `negligible`, since
+    that does not happen by chance. Only a disagreement costs the whole ladder.
     """
 
-    def confirms(value: float) -> bool:
-        return abs(value - claimed) < line.rtol * abs(claimed)
+    def confirms(value: float, error: float) -> bool:
+        return abs(value - claimed) < line.rtol * abs(claimed) and error < 10 * line.rtol * abs(claimed)
 
-    step = line.eps ** (1 / 3) * max(line.x, 1)
-    if claimed and confirms(central := (line.change(step) - line.change(-step)) / (2 * step)):
-        return Slope(central, 0.0)
-    if not claimed and line.change(line.reach) == line.change(-line.reach) == line.change(step) == 0:
+    if claimed and confirms(value := line.central(), line.eps * line.size() / line.step):
+        return Slope(value, 0.0)
+    if not claimed and line.change(line.reach) == line.change(-line.reach) == line.change(line.step) == 0:
         return Slope(0.0, _hidden_slope(line))
     if corner := _corner(line):
         return corner
     fits = []
     for fit in _ladder(line):
-        if confirms(fit.slope) or abs(fit.slope - claimed) <= fit.error <= negligible:
-            return Slope(fit.slope, 0.0 if confirms(fit.slope) else fit.error)
+        if confirms(fit.slope, fit.error):
+            return Slope(fit.slope, 0.0)
+        if abs(fit.slope - claimed) <= fit.error <= negligible:
+            return Slope(fit.slope, fit.error)
         fits.append(fit)
-        drowned = SAFETY * line.eps * line.size / fit.step > np.fmax(abs(fit.slope), abs(claimed))
+        drowned = SAFETY * line.eps * line.size() / fit.step > np.fmax(abs(fit.slope), abs(claimed))
         if fit.spread == 0 or (fit.clean and drowned):
             break  # smaller steps would show only rounding
     return _second_opinion(fits, _best(fits[::-1], line), claimed)
@@ -102,10 +114,10 @@ def slope(line: Line, claimed: float = math.nan, negligible: float = 0.0) -> Slo
 
 def _corner(line: Line) -> Slope | None:
     """Recognise a jump at t = 0, or a kink: on each side the slope is steady, but the two sides differ."""
-    step = line.eps ** (1 / 3) * (line.x or 0.01)
+    step = math.cbrt(line.eps) * (line.x or 0.01)
     left, right = line.change(-step) / -step, line.change(step) / step
     gap = abs(right - left)
-    if not gap > 1e-3 * max(abs(left), abs(right)) + 1e4 * line.eps * line.size / step:
+    if not gap > 1e-3 * max(abs(left), abs(right)) + 1e4 * line.eps * line.size() / step:
         return None
     jump = abs(line.change(-line.finest)) + abs(line.change(line.finest))
     if jump > max(1e-3 * gap * step, math.sqrt(line.eps) * line.unit):
@@ -131,7 +143,7 @@ def _fit(line: Line, step: float) -> _Fit | None:
         if not math.isfinite(values[i]):
             return None
     slope, spread = float(_FIT[1] @ values) / step, float(np.ptp(values))
-    rounding = line.eps * (line.size + spread + line.x * abs(slope)) + 1e-305
+    rounding = line.eps * (line.size() + spread + line.x * abs(slope)) + 1e-305
     return _Fit(step, slope, float(np.abs(_MISFIT @ values).max()), rounding, spread)
 
 
@@ -142,12 +154,12 @@ def _best(fits: list[_Fit], line: Line) -> Slope:
     """
     best, low, high = UNKNOWN, -math.inf, math.inf
     noise = _staircase(fits, line)
-    jagged = max(3 * noise, math.sqrt(line.eps) * 100 * line.size)
+    jagged = max(3 * noise, math.sqrt(line.eps) * 100 * line.size())
     for fit in fits:
         if fit.misfit > max(0.01 * fit.spread, jagged):
             break  # no polynomial follows the function at this step
         noise = max(noise, fit.misfit)
-        error = SAFETY * (noise + fit.rounding) / fit.step
+        error = SAFETY * (noise + fit.rounding) / fit.step + _unmoved_slope(line)
         low, high = max(low, fit.slope - error), min(high, fit.slope + error)
         if low > high:
             break
@@ -173,13 +185,20 @@ def _staircase(fits: list[_Fit], line: Line) -> float:
     return height
 
 
+def _unmoved_slope(line: Line) -> float:
+    """The slope that the terms of a sum may have, though no step has changed them."""
+    return SAFETY * line.eps * abs(line.total - line.size()) / line.reach
+
+
 def _hidden_slope(line: Line) -> float:
     """The slope that a function may have, though none shows: log(1 + eˣ) rounds to 0 at x = −40."""
-    return line.eps * (1000 * line.unit + SAFETY * line.size) / line.reach
+    return 1000 * line.eps * line.unit / line.reach + _unmoved_slope(line)
 
 
 def _second_opinion(fits: list[_Fit], best: Slope, claimed: float) -> Slope:
     """Give the claim the benefit of the doubt if any step clearly sides with it against `best`."""
+    if best is UNKNOWN and fits and abs(fits[-1].slope - claimed) <= fits[-1].error:
+        return Slope(fits[-1].slope, fits[-1].error)  # x⁵ at 0 is no quartic at any step
     doubt = min(abs(claimed), abs(claimed - best.value)) / 2
     siding = [fit for fit in fits if abs(fit.slope - claimed) <= fit.error < doubt]
     if not siding or abs(claimed - best.value) <= best.error:

@@ -150,19 +150,32 @@ class Point:
     def line(self, direction: Direction) -> Line:
         """Σ weights · output, as a function of the distance moved in a direction."""
         weights, before = self.weights[self.finite], self.out[self.finite]
+        terms, moved = np.abs(weights * before), np.zeros(len(before), bool)
 
         def change(t: float) -> float:
             try:
                 after = _flat(_parts(self.subject.forward(*self.shifted(direction, t))))
-                # Subtracting before summing keeps a large output from swamping the change in a small one.
-                return float(weights @ (after[self.finite] - before))
+                changes = after[self.finite] - before
             except Exception:
                 return math.nan  # some functions raise outside their domain
+            np.logical_or(moved, changes, out=moved)
+            # Subtracting before summing keeps a large output from swamping the change in a small one.
+            return float(weights @ changes)
+
+        def size() -> float:
+            return float(terms @ moved)
 
         longest = max(largest(v) for v in direction.values())
         x = max(largest(self.inputs[i][v != 0]) for i, v in direction.items())
         scale = max(1.0, self.extent)
         finest, reach = max(1e-13 * (x or self.least), 1e-300), scale / 4
         return Line(
-            change, x / longest, finest / longest, reach / longest, self.size, self.weight * scale, self.eps
+            change,
+            x / longest,
+            finest / longest,
+            reach / longest,
+            size,
+            self.size,
+            self.weight * scale,
+            self.eps,
         )

@@ -59,7 +59,7 @@ def draw(sizes: Sizes, activation: str | Sequence[str], task: str, rng: np.rando
             else rng.integers(2, size=(widths[-1], m)) * 1.0
         )
     X, Ws = numbers((widths[0], m), 1.5), list[Array]()
-    a = X
+    a: Array = X
     for (n_in, n_out), g in zip(
         pairwise(widths), [*delta.hidden_activations(activation, len(widths) - 2), None]
     ):
