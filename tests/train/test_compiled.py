@@ -39,6 +39,20 @@ def test_compiled_training_follows_plain_training(build, data, optimizer):
     assert_same_state(run(True), run(False), atol=1e-9)
 
 
+def test_a_module_that_always_draws_noise_gets_the_same_stream_compiled():
+    class Noisy(nn.Module):
+        def __init__(self):
+            self.inner, self.rng = mlp(), np.random.default_rng(0)
+
+        def loss(self, x, y):
+            return self.inner.loss(x + self.rng.normal(size=x.shape), y)
+
+    models = Noisy(), Noisy()
+    for model, compile in zip(models, (True, False)):
+        te.fit(model, X, Y, epochs=3, batch_size=10, rng=0, compile=compile)
+    assert_same_state(*models, atol=1e-12)
+
+
 def test_a_hand_written_module_learns_compiled():
     model, (x, y) = Tagger(np.float32), tokens()
     optimizer = optim.Adam(model.parameters(), 0.02)
@@ -58,7 +72,7 @@ def plain_steps(monkeypatch):
 
 @pytest.mark.parametrize(
     ("epochs", "batch_size", "compile", "expected"),
-    [(30, 10, None, 150), (300, 10, None, 195), (60, 10, False, 300), (3, 10, True, 0), (300, 16, True, 200)],
+    [(30, 10, None, 150), (300, 10, None, 255), (60, 10, False, 300), (3, 10, True, 0), (300, 16, True, 256)],
 )
 def test_short_runs_are_plain_and_long_ones_compiled(epochs, batch_size, compile, expected, plain_steps):
     te.fit(mlp(), X, Y, epochs=epochs, batch_size=batch_size, compile=compile)
@@ -80,7 +94,7 @@ def test_resuming_is_exact_on_both_sides_of_the_switch_to_compiled_code(batch_si
             te.save(tmp_path / "run", model, optimizer)
         return model.state_dict() | {"losses": losses}
 
-    assert_same_state(run([220]), run([30, 180, 10]))
+    assert_same_state(run([280]), run([30, 240, 10]))
 
 
 def test_a_later_call_reuses_the_compiled_step_unless_the_settings_differ(monkeypatch):

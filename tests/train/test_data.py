@@ -37,6 +37,7 @@ INPUTS = {
     "tensor": te.tensor(X),
     "sparse": sparse.coo_matrix(X),
     "table": TABLE,
+    "series of rows": pd.Series(list(X)),
     "reversed index": TABLE.set_axis(range(40, 0, -1)),
     "mixed table": TABLE.astype({"a": bool, "b": int, "c": "category", "d": object}),
     "nullable table": TABLE.astype({"a": "boolean", "b": "Int64", "c": "Float32", "d": "UInt8"}),
@@ -90,6 +91,18 @@ def test_one_feature_and_one_target_may_be_vectors(task):
     np.testing.assert_array_equal(a.predict(TABLE["a"]), b.predict(X[:, :1]))
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, int])
+def test_a_hand_written_module_can_do_arithmetic_on_any_features(dtype):
+    class Centring(nn.Sequential):
+        def forward(self, x):
+            return super().forward(-x - 1)
+
+    a, b = Centring(mlp()), Centring(mlp())
+    te.fit(a, X.astype(dtype), Y, epochs=1, rng=0, loss=nn.cross_entropy)
+    te.fit(b, X, Y, epochs=1, rng=0, loss=nn.cross_entropy)
+    assert_same_state(a, b)
+
+
 def test_the_callers_data_is_left_alone():
     class Vandal(nn.Sequential):
         def forward(self, x):
@@ -122,6 +135,8 @@ BAD = {
     "Timestamp.* at row 0, column 'a'": (TABLE.assign(a=pd.Timestamp("2020-01-01")), Y),
     "y must hold real numbers, but has 'cat' at row 0": (X, ["cat"] * 40),
     r"row 39 has shape \(3,\)": ([*X[:39].tolist(), [1, 2, 3]], Y),
+    "x holds times": (X.astype(int).astype("datetime64[ns]"), Y),
+    "row 0 .*label 3 is not": (X, np.sort(Y)[::-1] + 1),
     "x has no rows": (X[:0], Y[:0]),
     "x has no columns": (X[:, :0], Y),
     "x has 40 rows, but y has 39": (X, Y[1:]),

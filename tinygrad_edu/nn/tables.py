@@ -25,6 +25,10 @@ def plain(data: Any, what: str = "the input") -> Array:
     try:
         return real_array(data)
     except (TypeError, ValueError):
+        if isinstance(data, np.ndarray) and data.dtype.kind in "mM":  # as objects, some would become integers
+            raise ValueError(
+                f"{what} holds times ({data.dtype}); turn them into numbers, such as days"
+            ) from None
         cells = data.tolist() if isinstance(data, np.ma.MaskedArray) else data  # what is masked becomes None
         return _from_objects(np.array(cells, dtype=object), data, what)
 
@@ -42,6 +46,8 @@ def _from_pandas(table: Any, what: str) -> Array:
 def _from_objects(cells: Array, source: Any, what: str) -> Array:
     if cells.ndim == 0:
         raise TypeError(f"{what} must be an array, a list or a table of numbers, not {source!r:.80}")
+    if cells.ndim == 1 and all(map(np.ndim, cells)):  # a Series whose cells are rows, say
+        cells = np.array(cells.tolist(), dtype=object)
     if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
         _blame_cell(cells, source, what)
     array = np.array(cells.tolist())

@@ -10,7 +10,7 @@ from ..nn.tables import check_finite, plain
 from ..ops import Array
 from ..ops.devices import move
 
-_SMALL = 1 << 24  # bytes
+_SMALL = 1 << 22  # entries
 
 
 class SparseRows:
@@ -23,7 +23,7 @@ class SparseRows:
             2,
             math.prod(matrix.shape),
         )
-        self.nbytes = self.size * matrix.dtype.itemsize
+        self.dtype = matrix.dtype
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -39,7 +39,7 @@ class Examples:
 
     def __init__(self, model: Module, x: Any, y: Any, names: tuple[str, str] = ("x", "y")) -> None:
         params = model.parameters()
-        self.dtype, self.device = np.result_type(*(p.dtype for p in params)), params[0].device
+        dtype, self.device = np.result_type(*(p.dtype for p in params)), params[0].device
         self.names, self.columns = names, list(x.columns) if hasattr(x, "columns") else None
         inputs, targets = _rows(x, names[0]), _rows(y, names[1])
         if len(inputs) != len(targets):
@@ -47,21 +47,25 @@ class Examples:
                 f"{names[0]} has {len(inputs)} rows, but {names[1]} has {len(targets)}; "
                 "give one target for each example, with one example per row"
             )
-        self.peak = max(check_finite(*args, self.dtype) for args in zip((inputs, targets), (x, y), names))
-        self.arrays = [self._prepared(_fitted(model, inputs, names[0]), x), self._prepared(targets, y)]
-        self.row_bytes = sum(a.nbytes for a in self.arrays) // len(inputs)
+        self.peak = max(check_finite(*args, dtype) for args in zip((inputs, targets), (x, y), names))
+        first = _first_linear(model)
+        inputs = inputs if first is None else _fitted(first, inputs, names[0])
+        # Whole numbers may be indices, so they stay whole, though widened, so that arithmetic does not wrap around.
+        self.dtypes = [np.int64 if a.dtype.kind in "iu" else dtype for a in (inputs, targets)]
+        if first is not None:
+            self.dtypes[0] = dtype
+        self.arrays = list(map(self._prepared, (inputs, targets), (x, y), self.dtypes))
+        self.row_bytes = sum(  # as stored or as cast, whichever is more
+            row.size * max(row.dtype.itemsize, a.dtype.itemsize)
+            for row, a in zip(self.take(slice(1)), self.arrays)
+        )
 
-    def _cast(self, array: Array) -> Array:
-        """Floats take the model's dtype. Whole numbers stay whole, since they may be indices."""
-        return array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, order="C", copy=False)
-
-    def _prepared(self, array: Array, source: Any) -> Array:
+    def _prepared(self, array: Array, source: Any, dtype: Any) -> Array:
         """A memory map or a large array is left where it is, and cast batch by batch."""
         by_columns = isinstance(array, np.ndarray) and np.isfortran(array)  # its rows are slow to gather
-        if self.device != "cpu" or (
-            (array.nbytes <= _SMALL or by_columns) and not isinstance(source, np.memmap)
-        ):
-            return move(self._cast(array[:]), self.device)
+        worthwhile = (array.size <= _SMALL or by_columns) and not isinstance(source, np.memmap)
+        if worthwhile or self.device != "cpu":
+            return move(_cast(array[:], dtype), self.device)
         return array if isinstance(array, SparseRows) else move(array, "cpu")
 
     def __len__(self) -> int:
@@ -69,13 +73,17 @@ class Examples:
 
     def take(self, rows: Array | slice) -> list[Array]:
         """The inputs and the targets of some rows. They are copies, so a model may do as it likes with them."""
-        if isinstance(rows, slice):
-            return [self._cast(a[rows].copy()) for a in self.arrays]
-        return [self._cast(_gathered(a, rows)) for a in self.arrays]
+        return [_cast(_gathered(a, rows), dtype) for a, dtype in zip(self.arrays, self.dtypes)]
 
 
-def _gathered(array: Array, rows: Array) -> Array:
-    """np.take is the quicker, but would first copy the whole of an array that is not in C order."""
+def _cast(array: Array, dtype: Any) -> Array:
+    return array.astype(dtype, order="C", copy=False)
+
+
+def _gathered(array: Array, rows: Array | slice) -> Array:
+    if isinstance(rows, slice):
+        return array[rows].copy()
+    # np.take is the quicker, but would first copy the whole of an array that is not in C order.
     in_order = not isinstance(array, SparseRows) and array.flags.c_contiguous
     return np.take(array, rows, axis=0) if in_order else array[rows]
 
@@ -88,13 +96,15 @@ def _rows(data: Any, what: str) -> Array:
     return array
 
 
-def _fitted(model: Module, x: Array, what: str) -> Array:
-    """`x`, checked against the model's first layer where that is known. One feature may come as a vector."""
-    while isinstance(model, Sequential) and len(model) and type(model).forward is Sequential.forward:
+def _first_linear(model: Any) -> Linear | None:
+    """The linear layer that the inputs go straight into, if there is known to be one."""
+    while type(model) in (Sequential, MLP) and len(model):
         model = model[0]
-    first = model[0] if isinstance(model, MLP) else model
-    if type(first) is not Linear:
-        return x
+    return model if type(model) is Linear else None
+
+
+def _fitted(first: Linear, x: Array, what: str) -> Array:
+    """`x`, checked against the model's first layer. One feature may come as a vector."""
     features, found = first.weight.shape[1], x.shape[-1] if x.ndim > 1 else 1
     if found != features:
         raise ValueError(

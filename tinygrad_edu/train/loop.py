@@ -25,8 +25,8 @@ from .step import Step, choose_criterion
 
 # Compiled steps round differently from plain ones. So that a resumed run equals an unbroken one, the choice between
 # them rests on the steps that the optimizer has taken so far, and never on how many epochs a call asks for.
-_STEPS_BEFORE_COMPILING = 200
-_EPOCHS_BEFORE_COMPILING_LEFTOVERS = 200
+_STEPS_BEFORE_COMPILING = 256
+_EPOCHS_BEFORE_COMPILING_LEFTOVERS = 256
 
 
 def fit(

@@ -104,7 +104,7 @@ class Step:
         every = range(len(examples))
         block = next((b for i in every[::at_once] if failure(b := every[i : i + at_once])), range(0))
         row = next((i for i in block if failure(every[i : i + 1])), None)
-        if row is not None and not all(failure(every[i : i + 1]) for i in every[:8]):
+        if row is not None and not all(failure(every[i : i + 1]) for i in every[:: len(every) // 16 + 1]):
             found = failure(every[row : row + 1])
             kind = IndexError if isinstance(found, IndexError) else ValueError
             raise kind(f"in row {row} of {' and '.join(examples.names)}: {found}") from error
