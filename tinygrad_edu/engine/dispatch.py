@@ -77,7 +77,7 @@ def call_function(function: Function, args: Sequence[Any], kwargs: dict[str, Any
 
 def explain_failure(error: Exception, op: Op, arrays: Sequence[Array]) -> None:
     """Raise a plainer error in place of NumPy's, if the op's inputs show the cause."""
-    if type(error) not in (TypeError, ValueError) or not op.rules:
+    if type(error) not in (TypeError, ValueError, np.linalg.LinAlgError):
         return
     arrays = [x for x in arrays if hasattr(x, "shape")]
     if len({device_of(x) for x in arrays if x.ndim or not isinstance(x, np.generic)}) > 1:
@@ -85,7 +85,7 @@ def explain_failure(error: Exception, op: Op, arrays: Sequence[Array]) -> None:
             f"{op.name} got inputs on different devices: {', '.join(map(device_of, arrays))}. "
             "Move them to one, with te.tensor(x).to('cuda') or model.to('cpu')"
         ) from error
-    if op.builtin and type(error) is ValueError and len(arrays) > 1:
+    if op.builtin and op.rules and type(error) is ValueError and len(arrays) > 1:
         remedy = (
             "the first one's last axis must match the second one's rows" if op.name == "matmul" else error
         )

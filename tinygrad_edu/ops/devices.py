@@ -19,7 +19,10 @@ def device_of(x: Any) -> str:
 
 def load_cupy() -> Any:
     """The CuPy module, or an error that says how to install it."""
-    return require("cupy", extra="cuda13")
+    try:
+        return require("cupy", extra="cuda13")
+    except ImportError as error:
+        raise ImportError(f'{error}, or ".[cuda12]" if nvidia-smi shows CUDA 12') from error.__cause__
 
 
 def move(x: Array, device: str) -> Array:
@@ -28,7 +31,20 @@ def move(x: Array, device: str) -> Array:
         raise ValueError(f"unknown device {device!r}; use 'cpu' or 'cuda'")
     if device_of(x) == device:
         return x
-    return x.get() if device == "cpu" else load_cupy().asarray(x)
+    if device == "cpu":
+        return x.get()
+    try:
+        return load_cupy().asarray(x)
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"CuPy cannot use a GPU here ({error}). Check that nvidia-smi lists one, and that its CUDA version is "
+            "no older than that of the extra you installed, cuda12 or cuda13; or stay on 'cpu'"
+        ) from error
+
+
+def spoiled(x: Array, valid: Array) -> Array:
+    """`x`, with NaN where it is not `valid`, and in the gradient too. Unlike an error, this does not wait for a GPU."""
+    return x * np.where(valid, 1.0, np.nan).astype(x.dtype if x.dtype.kind == "f" else np.float32)
 
 
 transfer: Op = primitive(

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .constants import flat
+from .devices import device_of, spoiled
 from .op import Array, Op, Wrapper, as_array, implements, primitive
 
 # The arrays in an index are inputs of the op. The rest of it is an option, `key`, with ARRAY in their places.
@@ -70,7 +72,38 @@ def getitem(x: Array, key: Any) -> Array:
             arrays.append(_as_positions(part))
         else:
             parts.append(part)
-    return index(x, *arrays, key=tuple(parts))
+    out = index(x, *arrays, key=tuple(parts))
+    return _unwrapped(out, x.shape, tuple(parts), arrays) if arrays and device_of(x) == "cuda" else out
+
+
+@flat
+def in_bounds(positions: Array, *, axis: int, size: int) -> Array:
+    """`positions`, or the error that NumPy raises if one lies outside the axis."""
+    outside = (positions < -size) | (positions >= size)
+    if outside.any():
+        raise IndexError(f"index {positions[outside][0]} is out of bounds for axis {axis} with size {size}")
+    return positions
+
+
+def _axes_taken(part: Any) -> int:
+    if hasattr(part, "dtype") and part.dtype == bool:
+        return int(part.ndim)
+    return 0 if part is None or part is ... or type(part) is bool else 1
+
+
+def _unwrapped(out: Array, shape: tuple[int, ...], key: Key, arrays: Sequence[Array]) -> Array:
+    """CuPy wraps a position that is out of range. Raise instead, or give NaN if finding out means a wait."""
+    filled, axis = _fill(key, arrays), 0
+    widths = [_axes_taken(part) for part in filled]
+    for kind, part, width in zip(key, filled, widths):
+        if kind is ARRAY and part.dtype != bool:
+            part, size = part if part.dtype == int else part.astype(int), shape[axis]
+            if device_of(part) == "cuda" and out.dtype.kind == "f":
+                out = spoiled(out, ((part >= -size) & (part < size)).all())
+            else:
+                in_bounds(part, axis=axis, size=size)
+        axis += len(shape) - sum(widths) if kind is ... else width
+    return out
 
 
 def _as_positions(positions: Any) -> Array:
