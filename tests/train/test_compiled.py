@@ -122,8 +122,8 @@ def test_a_step_that_cannot_be_traced_runs_plain_unless_compiling_is_demanded():
     automatic, plain = mlp(), mlp()
     with pytest.raises(te.TraceError):
         te.fit(automatic, X, Y, epochs=1, loss=branching_loss, compile=True)
-    te.fit(automatic, X, Y, epochs=45, batch_size=10, loss=branching_loss, rng=0)
-    te.fit(plain, X, Y, epochs=45, batch_size=10, loss=branching_loss, rng=0, compile=False)
+    te.fit(automatic, X, Y, epochs=60, batch_size=10, loss=branching_loss, rng=0)
+    te.fit(plain, X, Y, epochs=60, batch_size=10, loss=branching_loss, rng=0, compile=False)
     assert_same_state(automatic, plain)
     assert not current().tracing
 

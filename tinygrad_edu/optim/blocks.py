@@ -21,19 +21,19 @@ class Block:
     """Some parameters of one dtype, with their optimizer state laid end to end."""
 
     def __init__(self, params: list[Tensor], n_states: int) -> None:
-        self.params = params
+        self.params = tuple(params)  # tuples throughout, since `jit` need not look inside them on each call
         self.steps = np.zeros(len(params))  # how often each has been updated
         edges = [0, *itertools.accumulate(p.size for p in params)]
-        self._spans = [
-            (slice(start, stop), p.shape) for (start, stop), p in zip(itertools.pairwise(edges), params)
-        ]
+        self._spans = tuple((slice(*ends), p.shape) for ends, p in zip(itertools.pairwise(edges), params))
         self.narrow = params[0].dtype == np.float16  # eps and squared gradients would round to 0 in it
         dtype = np.float32 if self.narrow else params[0].dtype
         self._hold([move(np.zeros(edges[-1], dtype), params[0].device) for _ in range(n_states)])
 
     def _hold(self, flat: list[Array]) -> None:
-        self._flat = flat
-        self.states = [[array[span].reshape(shape) for array in flat] for span, shape in self._spans]
+        self._flat = tuple(flat)
+        self.states = tuple(
+            tuple(array[span].reshape(shape) for array in flat) for span, shape in self._spans
+        )
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -71,7 +71,7 @@ class Block:
         else:
             new = np.empty_like(w)  # a graph may still hold the old weights
             for piece in (slice(start, start + PIECE) for start in range(0, w.size, PIECE)):
-                state = [array[piece] for array in self._flat]
+                state = tuple(array[piece] for array in self._flat)
                 np.subtract(w[piece], change(w[piece], g[piece], steps[0], *state), out=new[piece])
         for p, (span, shape) in zip(self.params, self._spans):
             p._replace(new[span].reshape(shape) if shape else new[span.start])
@@ -85,7 +85,7 @@ def _join(arrays: Sequence[Array]) -> Array:
     return arrays[0].ravel() if len(arrays) == 1 else np.concatenate(arrays, axis=None)
 
 
-def pack(params: Sequence[Tensor], n_states: int) -> list[Block]:
+def pack(params: Sequence[Tensor], n_states: int) -> tuple[Block, ...]:
     """Share the parameters out into blocks: a large one alone, small ones together."""
     groups: list[list[Tensor]] = []
     filling: dict[Any, tuple[list[Tensor], int]] = {}
@@ -98,4 +98,4 @@ def pack(params: Sequence[Tensor], n_states: int) -> list[Block]:
         group.append(p)
         if p.size <= PIECE // 2:
             filling[p.dtype, p.device] = group, size + p.size
-    return [Block(group, n_states) for group in groups]
+    return tuple(Block(group, n_states) for group in groups)

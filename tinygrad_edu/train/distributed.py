@@ -6,7 +6,7 @@ all-reduce of the same buffer, and a rank that fails joins the next one with a f
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -98,7 +98,7 @@ class Team(Runner):
             for generator, seed in zip(generators, seeds):
                 generator.bit_generator.state = type(generator.bit_generator)([seed, self.comm.rank]).state
 
-    def _broadcast(self, tensors: list[Tensor]) -> None:
+    def _broadcast(self, tensors: Sequence[Tensor]) -> None:
         for tensor in tensors:
             tensor.data = self.comm.bcast(tensor.numpy() if self.leads else None)
 

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ _BLOWN_UP = 1e8  # times the first loss, or the square of the largest number in 
 class Snapshot:
     """Some tensors and an optimizer's running state, as they were after `epoch`."""
 
-    def __init__(self, tensors: list[Tensor], optimizer: Optimizer, epoch: int) -> None:
+    def __init__(self, tensors: Sequence[Tensor], optimizer: Optimizer, epoch: int) -> None:
         self.optimizer, self.epoch = optimizer, epoch
         self.values = {tensor: tensor._frozen() for tensor in tensors}
         self.state = [array.copy() for array in optimizer._storage()]
@@ -32,7 +32,7 @@ class Snapshot:
             array[...] = saved
 
 
-def sums(tensors: list[Tensor]) -> Array:
+def sums(tensors: Sequence[Tensor]) -> Array:
     """Each tensor's sum, on its device. A sum is finite only if every entry is."""
     with np.errstate(all="ignore"):
         return np.stack([t._array.sum(dtype=np.promote_types(t.dtype, np.float32)) for t in tensors])
@@ -41,7 +41,7 @@ def sums(tensors: list[Tensor]) -> Array:
 class Watch:
     """Notices divergence, and keeps a state from before it."""
 
-    def __init__(self, tensors: list[Tensor], optimizer: Optimizer, peak: float) -> None:
+    def __init__(self, tensors: Sequence[Tensor], optimizer: Optimizer, peak: float) -> None:
         self.tensors, self.optimizer, self.peak = tensors, optimizer, peak
         finite = np.isfinite(move(sums(tensors), "cpu"))
         self.watched = [

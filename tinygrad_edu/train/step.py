@@ -29,13 +29,13 @@ class Step:
     clip_norm: float | None
 
     def __post_init__(self) -> None:
-        self.tensors = list(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
+        self.tensors = tuple(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
         # Biases, and the scales of normalisation layers, are the parameters with fewer than two axes.
-        self.penalized = [p for p in self.model.parameters() if p.ndim > 1 or self.penalize_bias]
+        self.penalized = tuple(p for p in self.model.parameters() if p.ndim > 1 or self.penalize_bias)
 
     def __eq__(self, other: Any) -> bool:
         def key(step: Step) -> list[Any]:
-            return [list(map(id, v)) if isinstance(v, list) else v for v in vars(step).values()]
+            return [list(map(id, v)) if isinstance(v, tuple) else v for v in vars(step).values()]
 
         return key(self) == key(other)
 
