@@ -9,7 +9,6 @@ import numpy as np
 from ..engine import Tensor
 from ..engine.arrays import real_array
 from ..ops import Array
-from ..ops.devices import device_of, transfer
 from ..ops.products import linear
 from .labels import class_numbers
 from .module import Buffer, Module, Parameter
@@ -88,6 +87,21 @@ class Sequential(Module):
         return len(self.layers)
 
 
+def _uniform_beside(x: Array, rng: np.random.Generator) -> Array:
+    """A number in [0, 1) for each entry of `x`, computed on its GPU: SplitMix64, from one seed that `rng` draws.
+
+    So all the state is in `rng`, where checkpoints find it, and `jit` fuses the arithmetic with what uses it.
+    """
+    z: Array = rng.integers(2**64, dtype=np.uint64)
+    stride = 0x9E3779B97F4A7C15
+    for axis, n in enumerate(x.shape[::-1] or (1,)):  # z = seed + stride · position, an axis at a time
+        positions = np.arange(n, dtype=np.uint64, like=x).reshape((n, *(1,) * axis) if x.ndim else ())
+        z, stride = z + positions * np.uint64(stride), stride * n % 2**64
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        z = (z ^ np.right_shift(z, np.uint64(shift))) * np.uint64(factor)
+    return np.right_shift(z, np.uint64(40)).astype(np.float32) * 2.0**-24
+
+
 class Dropout(Module):
     """In training, zeroes each entry with probability `p`, and scales the rest up to keep the mean."""
 
@@ -100,7 +114,10 @@ class Dropout(Module):
         x = x if isinstance(x, Tensor) else Tensor(x)
         if not self.training or self.p == 0:
             return x
-        kept = transfer(self.rng.random(x.shape, np.float32), device=device_of(x)) >= self.p
+        drawn = (
+            self.rng.random(x.shape, np.float32) if x.device == "cpu" else _uniform_beside(x._array, self.rng)
+        )
+        kept = drawn >= self.p
         scale = 1 / (1 - self.p) if self.p < 1 else 0.0
         return x * (kept.astype(x.dtype) * scale)
 

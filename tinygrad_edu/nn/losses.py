@@ -9,10 +9,10 @@ from ..engine.arrays import same_bits
 from ..engine.tensor import constant
 from ..ops import Array, as_array
 from ..ops.activations import log_softmax_op, sigmoid, softmax_op
-from ..ops.devices import transfer
+from ..ops.devices import spoiled, transfer
 from ..ops.losses import log_loss, logistic_loss
 from ..ops.reductions import average, total
-from .labels import check_probabilities, checked, class_numbers
+from .labels import cannot_wait, checked, class_numbers, probabilities
 from .tables import plain
 
 
@@ -65,9 +65,7 @@ def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
 
 
 def _binary_target(prediction: Tensor, target: Any) -> Array:
-    target = _target(target)
-    check_probabilities(target, "target", "label the two classes 0 and 1")
-    return _paired(prediction, target)
+    return _paired(prediction, probabilities(_target(target), "target", "label the two classes 0 and 1"))
 
 
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -83,12 +81,13 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     Otherwise each log is held at or above -100.
     """
     p = _prediction(prediction)
-    if p.op is sigmoid and p._saved and same_bits(p._saved[0], p._array):
-        z = p._saved[1][0]
+    if p.op is sigmoid and p._args and same_bits(p._out, p._array):
+        z = p._args[0]
         return binary_cross_entropy_with_logits(
             p.inputs[0]._as_it_was(z) if p._tracked else constant(z), target, reduction
         )
-    checked(
+    p = checked(
+        p,
         p._array,
         ~((p._array < 0) | (p._array > 1)),
         message="prediction {} is not a probability; for logits, use binary_cross_entropy_with_logits",
@@ -103,11 +102,12 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
     """A row of probabilities for each row of logits, from class numbers or from such rows."""
     target, classes = _target(target), z.shape[-1]
     if target.shape == z.shape and classes > 1:
-        check_probabilities(
+        target = probabilities(
             target, "target", "give class numbers, or a row of probabilities for each example"
         )
-        sums = plain(target).sum(axis=-1)
-        checked(
+        sums = plain(target).sum(axis=-1, keepdims=True)
+        target = checked(
+            target,
             sums,
             abs(sums - 1.0) < 0.02,
             message="a row of targets sums to {}, not 1; for several labels at once, use a binary loss",
@@ -119,7 +119,8 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
             f"of shape {z.shape[:-1]}, or probabilities of shape {z.shape}"
         )
     labels = as_array(class_numbers(target, classes)).reshape((*z.shape[:-1], 1))
-    return _like(labels == np.arange(classes, like=labels), z)
+    rows = _like(labels == np.arange(classes, like=labels), z)
+    return spoiled(rows, labels < classes) if cannot_wait(labels) else rows
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..nn import MLP, Linear, Module, Sequential
+from ..nn.labels import class_numbers
 from ..nn.tables import check_finite, plain
 from ..ops import Array
-from ..ops.devices import move
+from ..ops.devices import device_of, move
 
 _SMALL = 1 << 22  # entries
 
@@ -35,9 +36,14 @@ class SparseRows:
 
 
 class Examples:
-    """Inputs and targets with one example per row, ready for `model`. `names` are theirs in errors."""
+    """Inputs and targets with one example per row, ready for `model`. `names` are theirs in errors.
 
-    def __init__(self, model: Module, x: Any, y: Any, names: tuple[str, str] = ("x", "y")) -> None:
+    `own_loss` says that the model's own loss will read the targets.
+    """
+
+    def __init__(
+        self, model: Module, x: Any, y: Any, names: tuple[str, str] = ("x", "y"), own_loss: bool = False
+    ) -> None:
         params = model.parameters()
         dtype, self.device = np.result_type(*(p.dtype for p in params)), params[0].device
         self.names, self.columns = names, list(x.columns) if hasattr(x, "columns") else None
@@ -48,6 +54,8 @@ class Examples:
                 "give one target for each example, with one example per row"
             )
         self.peak = max(check_finite(*args, dtype) for args in zip((inputs, targets), (x, y), names))
+        if own_loss and self.device != "cpu" == device_of(targets):
+            _check_labels(model, targets, names[1])
         first = _first_linear(model)
         inputs = inputs if first is None else _fitted(first, inputs, names[0])
         # Whole numbers may be indices, so they stay whole, though widened, so that arithmetic does not wrap around.
@@ -94,6 +102,16 @@ def _rows(data: Any, what: str) -> Array:
         lacking = "columns" if array.ndim and len(array) else "rows"
         raise ValueError(f"{what} has no {lacking}: its shape is {array.shape}. Give one example per row")
     return array
+
+
+def _check_labels(model: Module, y: Array, what: str) -> None:
+    """Refuse a bad label before the data goes to a GPU, if the classes are known without running the model."""
+    if type(model) is MLP and model.task == "multiclass" and y.size == len(y) and model.sizes[-1] > 1:
+        try:
+            class_numbers(y, model.sizes[-1])
+        except ValueError as error:
+            row = np.isin(y, np.arange(model.sizes[-1])).argmin()
+            raise ValueError(f"in row {row} of {what}: {error}") from None
 
 
 def _first_linear(model: Any) -> Linear | None:

@@ -76,7 +76,7 @@ def fit(
             raise ValueError("patience watches the validation loss, so it needs validation_data=(x, y)")
         optimizer = _choose_optimizer(model, optimizer, schedule)
         step = Step(model, optimizer, *choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
-        examples = Examples(model, x, y)
+        examples = Examples(model, x, y, own_loss=loss is None)
         held_out = None if validation_data is None else validation_examples(model, validation_data, examples)
         fewest = 2 if any(model.find(BatchNorm1d)) else 1  # rows in a batch
         rng = np.random.default_rng(rng)
