@@ -53,17 +53,17 @@ def _describe(node: "Tensor") -> str:
 
 def _origin(node: "Tensor") -> str:
     """Follow a NaN or inf in the value of `node` back to the op that first produced it."""
-    bad = _bad(node._saved[0] if node._saved else node)
+    bad = _bad(node._out if node._args else node)
     while True:
         for i in node._wanted:
             feeding = masks.feeding(node, i, bad)
-            culprits = _bad(node._saved[1][i]) & (True if feeding is None else feeding)
+            culprits = _bad(node._args[i]) & (True if feeding is None else feeding)
             if culprits.any():
                 node, bad = node.inputs[i], culprits
                 break
         else:
             break
-    given = any(_bad(value).any() for value in node._saved[1]) if node._saved else False
+    given = any(_bad(value).any() for value in node._args)
     return f"a constant given to {_describe(node)}" if given else _describe(node)
 
 

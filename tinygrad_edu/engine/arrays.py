@@ -12,6 +12,7 @@ from ..ops import Array
 from ..ops.methods import ArrayMethods
 from ..ops.op import Wrapper
 
+_ON_HOST = (np.ndarray, np.generic)
 _LARGE = 1 << 16  # bytes
 _snapshots: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
@@ -64,7 +65,7 @@ def same_bits(a: Array, b: Array) -> bool:
     """Whether two arrays are known to hold the same values. Arrays on a GPU are not fetched to find out."""
     if a is b:
         return True
-    if not all(issubclass(type(x), np.ndarray | np.generic) for x in (a, b)):
+    if not (issubclass(type(a), _ON_HOST) and issubclass(type(b), _ON_HOST)):
         return False
     if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():
         return False

@@ -9,9 +9,6 @@ import numpy as np
 
 from ..ops import NUMPY, Array, Function, Op, as_array
 from ..ops.devices import device_of
-from ..ops.methods import NO_OPTIONS
-
-__all__ = ["NO_OPTIONS", "call_function", "call_ufunc", "explain_failure"]
 
 _METHODS: dict[tuple[Function, str], Function] = {
     (np.add, "reduce"): np.sum,

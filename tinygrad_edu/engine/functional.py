@@ -56,16 +56,17 @@ class _Linearization:
             # A sweep has one root, so several outputs are joined into one.
             self.root = self.outputs[0] if len(self.outputs) == 1 else _flat(self.outputs)
 
-    def pull(self, seed: Array, as_tensors: bool) -> list[Array]:
+    def pull(self, seed: Array, as_tensors: bool, last_use: bool = False) -> list[Array]:
         """The gradient of each variable, given `seed`, the gradient of the root."""
         found = dict.fromkeys(self.variables)
         record = as_tensors and current().recording
         if self.root._tracked and self.variables:
             seed = seed._array if isinstance(seed, Tensor) and not record else seed
+            gradients = sweep(self.root, seed, since=self.variables[0]._order, record=record)
+            if last_use:  # the graph is then freed as the sweep goes, and its memory serves for the gradients
+                del self.root, self.output, self.outputs
             with switched(differentiating=True):
-                for node, g in sweep(self.root, seed, since=self.variables[0]._order, record=record):
-                    if node in found:
-                        found[node] = g
+                found.update(pair for pair in gradients if pair[0] in found)
         return [_result(np.zeros_like(x._array) if g is None else g, as_tensors) for x, g in found.items()]
 
     def pull_tree(self, cotangent: Any, as_tensors: bool, what: str = "the cotangent") -> Any:
@@ -116,8 +117,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
             raise ValueError(
                 f"grad needs a function that returns a scalar, not shape {shapes}; sum it, or use jacobian"
             )
-        gradients = call.pull(np.ones_like(call.root._array)[()], as_tensors)
-        return call.value(as_tensors), rebuild(call.tree, gradients)
+        value, seed = call.value(as_tensors), call.root._one()
+        return value, rebuild(call.tree, call.pull(seed, as_tensors, last_use=True))
 
     return both
 

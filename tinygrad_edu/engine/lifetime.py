@@ -55,7 +55,7 @@ def drop_outdated_graphs(losses: list["Tensor"], leaves: list["Tensor"], in_use:
 
 
 def drop_graph(loss: "Tensor") -> None:
-    loss.inputs, loss._wanted, loss._saved = (), DROPPED, ()
+    loss.inputs, loss._wanted, loss._args = (), DROPPED, ()
     loss.__dict__.pop("_pass", None)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def _upstream(node: "Tensor", i: int, mask: Array) -> Array | None:
     """Which entries of input `i` feed the live entries of the output. None means all of them."""
     op: Any = node.op
-    out, inputs = node._saved
+    out, inputs = node._out, node._args
     if op.kind == "elementwise":
         return mask
     if op.kind == "reduction":
@@ -46,7 +46,7 @@ def clear(part: Array, node: "Tensor", i: int, mask: Array) -> Array:
 def feeding(node: "Tensor", i: int, mask: Array | None) -> Array | None:
     """The mask of input `i`, given the mask of the output."""
     op: Any = node.op
-    inputs = node._saved[1]
+    inputs = node._args
     mask = None if mask is None else _upstream(node, i, mask)
     if op.selects and (chosen := op.selects[i](*inputs, **node.options)) is not None:
         mask = as_array(chosen) if mask is None else mask & chosen

@@ -1,14 +1,15 @@
 """The backward pass: one sweep over the graph, from the newest tensor to the oldest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ..ops import Array
-from . import anomaly, lifetime, masks
+from . import anomaly, masks
 from .custom import run_rule
+from .lifetime import DROPPED, dropped_error
 from .mode import current
 
 if TYPE_CHECKING:
@@ -28,26 +29,26 @@ def sweep(
     watch = watch or (anomaly.watcher(root, since) if current().watching else None)
     grads = {root: seed}  # the sums so far
     live: dict[Tensor, Array] = {}  # for tensors upstream of a `where`, the entries that it kept
-    ours: set[Tensor] = set()  # tensors whose sum is a buffer made here, and so can be added to in place
+    ours: set[int] = set()  # the `_order` of tensors whose sum is a buffer made here, to be added to in place
     queue = [(-root._order, root)]
+    del root  # if the caller lets go of it too, each tensor is freed as soon as the sweep has passed it
     while queue:
         # Whatever used the newest tensor is newer still, and so is done: its gradient is complete.
         node = heappop(queue)[1]
-        g = grads.pop(node)
+        g, mask = grads.pop(node), live.pop(node, None) if live else None
         yield node, g
-        if node._wanted is lifetime.DROPPED:
-            raise lifetime.dropped_error(node)
+        if node._wanted is DROPPED:
+            raise dropped_error(node)
         op: Any = node.op
-        mask = live.pop(node, None) if live else None
-        values = _as_tensors(node) if record and node._wanted else node._saved
+        out, args = _as_tensors(node) if record and node._wanted else (node._out, node._args)
         for i in node._wanted:
-            x, value = node.inputs[i], node._saved[1][i]
+            x, value = node.inputs[i], node._args[i]
             if x._order < since:
                 continue
-            if op.add_into and x in ours and x not in live and type(g) in _PLAIN and not watch:
-                op.add_into(grads[x], g, values[0], *values[1], **node.options)
+            if op.add_into and x._order in ours and x not in live and type(g) in _PLAIN and not watch:
+                op.add_into(grads[x], g, out, *args, **node.options)
                 continue
-            part = _rule(node, i, g, values) if mask is None else _masked_rule(node, i, g, values, mask)
+            part = apply_rule(node, i, g, out, args) if mask is None else _masked(node, i, g, out, args, mask)
             if part is None:
                 continue
             if part.shape != value.shape or part.dtype is not value.dtype:
@@ -55,14 +56,15 @@ def sweep(
             if op.selects or live or mask is not None:
                 masks.carry(live, node, i, mask, first=x not in grads)
 
-            if x not in grads:
-                grads[x] = part
+            if (total := grads.get(x)) is None:
                 heappush(queue, (-x._order, x))
-            elif x in ours and type(part) is np.ndarray:
-                grads[x] += part
+            elif type(total) is type(part) is np.ndarray and part.ndim:
+                total = np.add(total, part, out=total if x._order in ours else None)
+                ours.add(x._order)
             else:
-                grads[x] = grads[x] + part
-                (ours.add if type(grads[x]) is np.ndarray else ours.discard)(x)
+                total = total + part
+                ours.discard(x._order)
+            grads[x] = part if total is None else total
             if watch:
                 watch(node, i, g, part, grads[x].copy())
 
@@ -70,21 +72,20 @@ def sweep(
 _PLAIN = {np.ndarray, np.float64, np.float32}
 
 
-def _rule(node: "Tensor", i: int, g: Array, values: Any) -> Array:
+def apply_rule(node: "Tensor", i: int, g: Array, out: Array, args: Sequence[Array]) -> Array:
     """What the op's rule gives for input `i`, before broadcasting is undone."""
     op: Any = node.op
-    out, inputs = values
     if not op.builtin:
-        return run_rule(node, i, g, out, inputs)
+        return run_rule(node, i, g, out, args)
     if op.variadic:
-        return op.rules[0](g, out, inputs, i, **node.options)
-    return op.rules[i](g, out, *inputs, **node.options) if node.options else op.rules[i](g, out, *inputs)
+        return op.rules[0](g, out, args, i, **node.options)
+    return op.rules[i](g, out, *args, **node.options) if node.options else op.rules[i](g, out, *args)
 
 
-def _masked_rule(node: "Tensor", i: int, g: Array, values: Any, mask: Array) -> Array:
+def _masked(node: "Tensor", i: int, g: Array, out: Array, args: Sequence[Array], mask: Array) -> Array:
     """The same, upstream of a `where`: whatever the rule gives for a discarded entry, even NaN, becomes 0."""
     with np.errstate(all="ignore"):
-        part = _rule(node, i, g, values)
+        part = apply_rule(node, i, g, out, args)
     return None if part is None else masks.clear(part, node, i, mask)
 
 
@@ -102,7 +103,7 @@ def conform(part: Array, value: Array) -> Array:
 
 def _as_tensors(node: "Tensor") -> tuple[Any, list[Any]]:
     """The values that a rule is given, as tensors, so that what the rule does with them is recorded."""
-    out, inputs = node._saved[0], list(node._saved[1])
+    out, inputs = node._out, list(node._args)
     for i in node._wanted:
         inputs[i] = node.inputs[i]._as_it_was(inputs[i])
     return node._as_it_was(out), inputs

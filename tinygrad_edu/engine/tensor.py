@@ -1,5 +1,6 @@
 """A tensor is a value that remembers the op and the inputs that made it."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from ..ops import Array, Op
 from ..ops.activations import sigmoid
 from ..ops.arithmetic import positive
 from ..ops.devices import transfer
+from ..ops.methods import NO_OPTIONS
 from . import anomaly, dispatch, lifetime
 from .arrays import operand, real_array, snapshot
 from .custom import run_forward
@@ -28,9 +30,15 @@ class Tensor(Storage):
     A tensor that an op made has `op`, `inputs` and `options`. A leaf, made by the user, has `op` None.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_order", "_saved", "_wanted", "inputs", "name", "op", "options")
+    __slots__ = ("__dict__", "__weakref__", "_args", "_order", "_out", "_wanted", "inputs", "name", "op", "options")
     _rank = 2
     name: str | None
+    op: Op | None
+    inputs: Sequence[Any]
+    options: dict[str, Any]
+    _wanted: Sequence[int]  # which inputs want a gradient
+    _args: Sequence[Array]  # the inputs' values, as they were in the forward pass
+    _out: Array  # and the output's
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
@@ -43,15 +51,12 @@ class Tensor(Storage):
 
     def _begin(self, array: Array) -> Self:
         """Become a constant leaf that holds `array`, which will never change."""
-        self._array, self._grad = array, None
+        self._array = array
         self._lent = self._grad_lent = self._tracked = False
         self._order = next(_clock)  # an op's inputs are always older than its output
-        self.name = None
-        self.op: Op | None = None
-        self.inputs: Sequence[Any] = ()
-        self.options: dict[str, Any] = dispatch.NO_OPTIONS
-        self._wanted: Sequence[int] = ()  # which inputs want a gradient
-        self._saved: Any = ()  # (output, [inputs]), as they were in the forward pass
+        self._grad = self._out = self.name = self.op = None
+        self._args = self._wanted = self.inputs = ()
+        self.options = NO_OPTIONS
         return self
 
     @property
@@ -64,44 +69,46 @@ class Tensor(Storage):
         if wanted and self.dtype.kind != "f":
             raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
         if wanted and not self._wanted:  # a result that has no graph becomes a leaf
-            self.op, self._wanted, self._saved = None, (), ()
+            self.op, self._wanted = None, ()
         self._tracked = bool(wanted)
 
     def _apply(self, op: Op, inputs: Sequence[Any], options: dict[str, Any]) -> "Tensor":
         """The forward pass of one op: compute its output, and record how."""
-        arrays, wanted, constants = [], [], []
-        for i, x in enumerate(inputs):
+        arrays: list[Array] = []
+        wanted, constants = [], []
+        for x in inputs:
             if isinstance(x, Tensor):
-                arrays.append(x._frozen() if x._lent else x._array)
                 if x._tracked:
-                    wanted.append(i)
-            elif type(x) in (float, int):
-                arrays.append(x)
-            else:
-                arrays.append(operand(x, inputs))
-                constants.append(i)
+                    wanted.append(len(arrays))
+                x = x._frozen() if x._lent else x._array
+            elif type(x) is not float and type(x) is not int:
+                constants.append(len(arrays))
+                x = operand(x, inputs)
+            arrays.append(x)
 
-        recording, _, tracing, watching = current()
-        direct = op.builtin and not tracing
+        mode = current()
         try:
-            out = op.forward(*arrays, **options) if direct else run_forward(op, arrays, options)
+            if op.builtin and not mode.tracing:
+                out = op.forward(*arrays, **options) if options else op.forward(*arrays)
+            else:
+                out = run_forward(op, arrays, options)
         except (TypeError, ValueError) as error:
             dispatch.explain_failure(error, op, arrays)
             raise
 
         result = _new(Tensor)._begin(out)
         result.op = op
-        if wanted and recording and (op.rules or not op.builtin) and out.dtype.kind == "f":
+        if wanted and mode.recording and (op.rules or not op.builtin) and out.dtype.kind == "f":
             if constants:
                 inputs = list(inputs)
                 for i in constants:  # the caller may refill an array before the backward pass
                     inputs[i] = arrays[i] = snapshot(arrays[i])
-            result._tracked, result._wanted, result._saved = True, wanted, (out, arrays)
-            result.inputs, result.options = inputs, options
-            if watching:
+            result.inputs, result.options, result._tracked = inputs, options, True
+            result._out, result._args, result._wanted = out, tuple(arrays), _shared_tuple(*wanted)
+            if mode.watching:
                 anomaly.note_line(result)
         elif op is sigmoid:  # binary_cross_entropy needs the sigmoid's input, recording or not
-            result._saved = (out, arrays)
+            result._out, result._args = out, arrays
         return result
 
     def backward(self, gradient: Any = None) -> None:
@@ -137,6 +144,9 @@ class Tensor(Storage):
                 f"backward needs a scalar, and this tensor has shape {self.shape}. "
                 "Reduce it first, with .sum() or .mean(), or pass a gradient of that shape"
             )
+        return self._one()
+
+    def _one(self) -> Array:
         return self.dtype.type(1) if issubclass(type(self._array), np.generic) else np.ones_like(self._array)
 
     def _as_it_was(self, array: Array) -> "Tensor":
@@ -145,7 +155,7 @@ class Tensor(Storage):
             return self
         past = constant(array)
         past.op, past.inputs = positive, (self,)
-        past._tracked, past._wanted, past._saved = True, (0,), (array, [array])
+        past._tracked, past._wanted, past._out, past._args = True, (0,), array, (array,)
         return past
 
     def detach(self) -> "Tensor":
@@ -196,6 +206,8 @@ class Tensor(Storage):
 
 
 _new = object.__new__
+# The fewer containers a graph holds, the less time Python's garbage collector spends looking through it.
+_shared_tuple = functools.lru_cache(maxsize=32)(lambda *items: items)
 
 
 def constant(array: Array) -> Tensor:

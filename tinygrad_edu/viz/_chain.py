@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.sweep import _rule, conform
+from ..engine.sweep import apply_rule as engine_rule
+from ..engine.sweep import conform
 from ..ops import Array
 from ..ops.devices import move
 from ..ops.reductions import unreduce
@@ -44,7 +45,7 @@ def apply_rule(edge: Edge, g: Array) -> Array:
     t = edge.target.tensor
     g = np.full(edge.target.value.shape, g, edge.target.value.dtype)[()]
     with np.errstate(all="ignore"):
-        return np.asarray(on_host(_rule(t, edge.position, move(g, t.device), t._saved)))
+        return np.asarray(on_host(engine_rule(t, edge.position, move(g, t.device), t._out, t._args)))
 
 
 def chain_rule(edge: Edge, root: Node) -> Product:
@@ -81,7 +82,7 @@ def _of_matrices(edge: Edge, upstream: Factor) -> Product | None:
     node, i = edge.target, edge.position
     if node.op not in ("matmul", "linear") or not node.tensor.op.builtin or i > 1:
         return None
-    own, other = (on_host(node.tensor._saved[1][k]) for k in (i, 1 - i))
+    own, other = (on_host(node.tensor._args[k]) for k in (i, 1 - i))
     if max(own.ndim, other.ndim) != 2:
         return None
     if other.ndim == 1:  # the vector is a column on the right of a matrix, and a row on its left

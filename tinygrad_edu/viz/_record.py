@@ -139,9 +139,9 @@ def _read(root: Tensor) -> Record:
     nodes: dict[int, Node] = {}
     edges = []
     for t in _ops(root):
-        node = _node(t, t._saved[0], wanted=True)
+        node = _node(t, t._out, wanted=True)
         node.op, wanted = printable(t.op.name if t.op else ""), set(t._wanted)
-        for i, (x, value) in enumerate(zip(t.inputs, t._saved[1])):
+        for i, (x, value) in enumerate(zip(t.inputs, t._args)):
             if isinstance(x, int | float):
                 node.arguments.append(x)
                 continue

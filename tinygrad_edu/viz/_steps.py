@@ -100,7 +100,7 @@ def _argument(node: Node, position: int) -> Json:
     x = node.arguments[position]
     if not isinstance(x, Node):
         return _term("input", "", x)
-    return _term("input", x.name, on_host(node.tensor._saved[1][position]))
+    return _term("input", x.name, on_host(node.tensor._args[position]))
 
 
 def _running_sums(record: Record) -> dict[Node, list[Rows]]:
