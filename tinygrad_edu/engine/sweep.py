@@ -40,7 +40,7 @@ def sweep(
         if node._wanted is DROPPED:
             raise dropped_error(node)
         op: Any = node.op
-        out, args = _as_tensors(node) if record and node._wanted else (node._out, node._args)
+        out, args = _as_tensors(node) if record and op else (node._out, node._args)
         for i in node._wanted:
             x, value = node.inputs[i], node._args[i]
             if x._order < since:
@@ -51,24 +51,30 @@ def sweep(
             part = apply_rule(node, i, g, out, args) if mask is None else _masked(node, i, g, out, args, mask)
             if part is None:
                 continue
-            if part.shape != value.shape or part.dtype is not value.dtype:
+            if not type(part) is type(value) is _SCALAR and (part.shape, part.dtype) != (
+                value.shape,
+                value.dtype,
+            ):
                 part = conform(part, value)
             if op.selects or live or mask is not None:
                 masks.carry(live, node, i, mask, first=x not in grads)
 
-            if (total := grads.get(x)) is None:
-                heappush(queue, (-x._order, x))
-            elif type(total) is type(part) is np.ndarray and part.ndim:
-                total = np.add(total, part, out=total if x._order in ours else None)
+            if x not in grads:
+                grads[x] = part
+                if x.op:
+                    heappush(queue, (-x._order, x))
+            elif type(part) is np.ndarray is type(grads[x]) and part.ndim:
+                grads[x] = np.add(grads[x], part, out=grads[x] if x._order in ours else None)
                 ours.add(x._order)
             else:
-                total = total + part
+                grads[x] = grads[x] + part
                 ours.discard(x._order)
-            grads[x] = part if total is None else total
             if watch:
                 watch(node, i, g, part, grads[x].copy())
+    yield from grads.items()  # only the leaves are left
 
 
+_SCALAR = np.float64
 _PLAIN = {np.ndarray, np.float64, np.float32}
 
 

@@ -30,7 +30,18 @@ class Tensor(Storage):
     A tensor that an op made has `op`, `inputs` and `options`. A leaf, made by the user, has `op` None.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_args", "_order", "_out", "_wanted", "inputs", "name", "op", "options")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_args",
+        "_order",
+        "_out",
+        "_wanted",
+        "inputs",
+        "name",
+        "op",
+        "options",
+    )
     _rank = 2
     name: str | None
     op: Op | None
