@@ -143,6 +143,14 @@ def test_bad_settings_are_named(settings, message):
         verify.check(np.sin, **settings)
 
 
+def test_randomness_is_a_fault_in_the_backward_pass_and_inconclusive_in_the_forward():
+    rng = np.random.default_rng(0)
+    with pytest.raises(verify.GradientError):
+        verify.check_vjp(np.sin, lambda g, x: g * np.cos(x) + rng.integers(2) * rng.random(), rng=0)
+    with pytest.raises(verify.Inconclusive, match="two different results"):
+        verify.check(lambda x: x * rng.integers(2), rng=0)
+
+
 def test_a_seed_repeats_the_examples():
     def seen(rng):
         inputs = []

@@ -29,6 +29,7 @@ RIGHT = {
     "jump": (lambda x: x - np.floor(x), [1, 1 + 1e-9, 1.5]),
     "flat": (lambda x: x**5, 0.0),
     "infinite input": (te.logsumexp, [-np.inf, 1, 2]),
+    "a fine sawtooth beside a large output": (np.remainder, 1.0, [3e-9, -440000.0]),
     "ties beside a large entry": (np.sort, [0, 0, 0, 0, 1, -1, -5e4]),
 }
 
@@ -83,6 +84,12 @@ def test_containers_indices_options_and_several_outputs():
 
     weights = {"w": np.eye(2), "rest": [te.tensor(np.ones((2, 4)))]}
     assert verify.gradcheck(f, weights, [0, 0, 1], (0,), rng=0).compared == 4 + 8
+
+
+def test_whole_numbers_are_differentiated_unless_they_are_indices():
+    assert verify.gradcheck(np.multiply, [1, 2], 3, rng=0).compared == 3
+    assert verify.gradcheck(np.take, np.array([1, 2, 3]), [0, 0], 0, rng=0).compared == 3
+    assert verify.gradcheck(np.multiply, [1.0, 2.0], np.array([3, 4]), rng=0).compared == 2
 
 
 def test_a_large_model_is_checked_by_directions_and_left_alone():

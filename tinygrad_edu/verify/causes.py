@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -86,7 +85,7 @@ def _pairs(findings: list[Finding]) -> tuple[Array, Array]:
 
 def _upstream(e: _Experiment) -> str | None:
     claimed = e.point.claimed[e.i]
-    tripled = Point(e.point.subject, e.point.inputs, lambda size: 3 * e.point.weights).claimed[e.i]
+    tripled = e.point.at(e.point.inputs, 3 * e.point.weights).claimed[e.i]
     if claimed.any() and np.array_equal(tripled, claimed):
         return "the upstream gradient g is ignored. The chain rule multiplies the local slope by g."
     if largest(tripled - 3 * claimed) > 1e-3 * largest(tripled):
@@ -147,7 +146,7 @@ def _region(e: _Experiment) -> str | None:
 def _factor(e: _Experiment) -> str | None:
     # One entry is always off by some factor, so a second point has to show the same one.
     stretch = {i: e.point.inputs[i] * e.rng.uniform(0, 1, e.point.inputs[i].shape) for i in e.point.floats}
-    second = Point(e.point.subject, e.point.shifted(stretch, 0.1), partial(upstream, 3))
+    second = e.point.at(e.point.shifted(stretch, 0.1), upstream(3, e.point.out.size))
     expected, actual = _pairs(e.findings + e.findings_at(second))
     known = np.abs(expected) > 1e-6 * largest(expected)
     ratios = actual[known] / expected[known]

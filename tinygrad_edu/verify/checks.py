@@ -15,9 +15,9 @@ from ..ops import Function
 from . import strategies
 from .compare import Comparison, Fault, Finding
 from .explain import assignments, describe, entry, subscript
-from .point import Array, Inputs, Point, Subject, is_float
+from .point import Array, Inputs, Point, Subject, as_inputs, is_float
 from .report import GradientError, Inconclusive, Report, name_of
-from .search import Search, as_inputs, require_repeatable
+from .search import Search
 from .strategies import Domain
 from .subjects import Unpacked, argument_names, from_engine, from_numpy, required_names
 
@@ -29,10 +29,10 @@ def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, r
     """Check the engine's derivatives of `f` at one point, up to `order`, against numerical ones.
 
     Arguments may be numbers, arrays, tensors, lists and dicts of arrays, or models:
-    `gradcheck(lambda model: model.loss(x, y), model)`. `f` gets float64 copies. Integer arrays beside them
-    are passed through as they are. `upstream` is the gradient at the output; by default it is random.
+    `gradcheck(lambda model: model.loss(x, y), model)`. `f` gets float64 copies. Integer NumPy arrays
+    beside them are not differentiated. `upstream` is the gradient at the output; by default it is random.
     """
-    rng, call = np.random.default_rng(rng), Unpacked(f, _with_arrays(arrays))
+    rng, call = np.random.default_rng(rng), _unpack(f, arrays)
     inputs, compared, skipped = as_inputs(call.inputs), 0, 0
     if not any(map(is_float, inputs)):
         raise Inconclusive("There is nothing to differentiate: give gradcheck the function's arguments too.")
@@ -41,7 +41,7 @@ def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, r
         subject, extend = from_engine(call, call.names, n)
         weights = partial(_weights, upstream if n == 1 else None, rng)
         point = Point(_with_upstream_names(subject, inputs), extend(inputs), weights)
-        require_repeatable(point)
+        point.require_repeatable()
         comparison = Comparison(rng)
         if fault := comparison.fault(point):
             raise _engine_error(fault, f, n, printable=call.is_flat)
@@ -99,21 +99,18 @@ def check_vjp(
     return _total([search])
 
 
-def _with_arrays(args: Sequence[Any]) -> list[Any]:
-    """Lists of numbers become arrays. Whole numbers become floats if nothing else could be differentiated."""
-
-    def whole(x: Any) -> bool:
-        return isinstance(x, Integral) or (hasattr(x, "dtype") and np.dtype(x.dtype).kind in "iu")
-
-    def numbers(x: Any) -> bool:
-        return isinstance(x, list) and all(isinstance(leaf, Real) for leaf in leaves(x))
-
-    converted = [np.array(x) if numbers(x) else x for x in args]
-    if all(whole(x) or isinstance(x, str) for x in leaves(converted)) and (
-        found := list(filter(whole, converted))
-    ):
-        converted = [np.array(x, float) if x is found[0] else x for x in converted]
-    return converted
+def _unpack(f: Function, args: Sequence[Any]) -> Unpacked:
+    """Lists of numbers become arrays. Whole numbers become floats, unless `f` needs them as indices or sizes."""
+    lists = [isinstance(x, list) and all(isinstance(leaf, Real) for leaf in leaves(x)) for x in args]
+    given = [np.array(x) if is_list else x for x, is_list in zip(args, lists)]
+    any_floats = any(map(is_float, as_inputs(Unpacked(f, given).inputs)))
+    for i, x in enumerate(given):
+        whole_array = isinstance(x, np.ndarray) and x.dtype.kind in "iu" and (lists[i] or not any_floats)
+        if whole_array or type(x) is int:
+            given[i] = np.array(x, float)
+            if not Unpacked(f, given).runs():
+                given[i] = x
+    return Unpacked(f, given)
 
 
 def _orders(order: int) -> range:

@@ -157,7 +157,7 @@ class Comparison:
         if self.typical is not None and not math.isfinite(finding.claimed) and point.extent > 300:
             return None  # exp(x)² overflows, in a library that doesn't tell NumPy
         with suppress(Exception):  # raised if the point is on the edge of the domain
-            if all(self._persists(point, finding) for _ in range(2)):
+            if all(self._persists(point, finding) for _ in range(2)) and self._shows_apart(point, finding):
                 return Fault(point, finding)
             if not point.subject.composed(point.inputs) and self._smooth_around(point, finding):
                 return Fault(point, finding, isolated=True)
@@ -176,6 +176,14 @@ class Comparison:
             any(np.ptp(x) < 0.02 * abs(x[0]) for x in (gaps, shares))
             or np.ptp(gaps) < finding.numerical.error
         )
+
+    def _shows_apart(self, point: Point, finding: Finding) -> bool:
+        """The rounding of large outputs can hide the steps of tiny ones. A fault shows in one group alone."""
+        tiny = np.abs(point.out) < 1e-6 * largest(point.out)
+        if not (point.out * point.weights)[tiny].any():
+            return True
+        groups = (point.at(point.inputs, point.weights * group) for group in (tiny, ~tiny))
+        return any(self.judge(group, finding.direction).verdict == "wrong" for group in groups)
 
     def _nearby(self, point: Point) -> Point:
         xs = {i: np.nan_to_num(point.inputs[i], posinf=0, neginf=0) for i in point.floats}

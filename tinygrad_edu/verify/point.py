@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .numeric import Line
+from .report import Inconclusive
 
 Array: TypeAlias = NDArray[Any]
 Inputs: TypeAlias = tuple[Any, ...]
@@ -44,6 +45,20 @@ class BadGradients(Exception):
 def is_float(x: Any) -> bool:
     """Whether an input is differentiated."""
     return isinstance(x, np.ndarray) and x.dtype.kind == "f"
+
+
+def as_inputs(arguments: Sequence[Any]) -> Inputs:
+    """Turn floats of any kind and precision into float64 arrays, and leave other arguments as they are."""
+
+    def convert(x: Any) -> Any:
+        if not isinstance(x, float | list) and not hasattr(x, "__array__"):
+            return x
+        array = np.array(x)
+        if array.dtype.kind == "c":
+            raise TypeError(f"complex inputs cannot be checked, but one has dtype {array.dtype}")
+        return array.astype(np.float64) if is_float(array) else array if hasattr(x, "shape") else x
+
+    return tuple(map(convert, arguments))
 
 
 def largest(x: Array) -> float:
@@ -143,9 +158,18 @@ class Point:
             np.asarray(x + t * direction[i]) if i in direction else x for i, x in enumerate(self.inputs)
         )
 
-    def at(self, inputs: Inputs) -> "Point":
-        """The same function and weights at other inputs."""
-        return Point(self.subject, inputs, lambda size: np.resize(self.weights, size))
+    def at(self, inputs: Inputs, weights: Array | None = None) -> "Point":
+        """The same function at other inputs, with the same weights unless others are given."""
+        return Point(self.subject, inputs, partial(np.resize, self.weights if weights is None else weights))
+
+    def require_repeatable(self) -> None:
+        """Refuse a function that gives a new result each time: its differences would measure only that."""
+        again = self.at(self.inputs).out
+        if again.shape != self.out.shape or largest(again - self.out) > self.eps**0.75 * largest(again):
+            raise Inconclusive(
+                "The function gave two different results for the same inputs, so it has no numerical derivative. "
+                "Fix its random draws, for instance with a seed inside it or model.eval()."
+            )
 
     def line(self, direction: Direction) -> Line:
         """Σ weights · output, as a function of the distance moved in a direction."""

@@ -2,8 +2,8 @@
 
 import os
 import statistics
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -11,9 +11,10 @@ import hypothesis
 import numpy as np
 from hypothesis import configuration
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 
 from .compare import Comparison, Fault
-from .point import Inputs, Point, Subject, is_float, largest
+from .point import Inputs, Point, Subject, as_inputs, largest
 from .report import Inconclusive
 from .strategies import upstream
 
@@ -25,7 +26,7 @@ class _Found(Exception):
 
 
 class _Enough(BaseException):
-    """Ends the shrinking; Hypothesis would take an ordinary exception for one more failure."""
+    """Ends the search at once; Hypothesis would take an ordinary exception for one more failure."""
 
 
 class Search:
@@ -58,8 +59,12 @@ class Search:
         def example(drawn: Any, choice: int) -> None:
             self._try(as_inputs(drawn if isinstance(drawn, tuple | list) else [drawn]), choice)
 
-        with _no_files(), suppress(_Found, _Enough):
-            example()
+        try:
+            with _no_files():
+                example()
+        except (_Found, _Enough, Flaky) as stop:  # Flaky, if the backward pass is wrong at random
+            if not self.fault:
+                raise (stop.args[0] if isinstance(stop, _Enough) else stop) from None
 
     def _try(self, inputs: Inputs, choice: int) -> None:
         self.shrinks += self.fault is not None
@@ -71,7 +76,10 @@ class Search:
         except Exception as error:  # these shapes or values are outside the function's domain
             self.refusal, self.refused = error, self.refused + 1
             return
-        require_repeatable(point)
+        try:
+            point.require_repeatable()
+        except Inconclusive as error:
+            raise _Enough(error) from None
         comparison = Comparison(np.random.default_rng(choice), statistics.median(self.sizes or [0.0]))
         if fault := comparison.fault(point):
             self.fault = fault
@@ -82,30 +90,6 @@ class Search:
         # Once there is a fault the tolerances stay as they are, or it might not repeat.
         if comparison.compared and not self.fault and (size := max(map(largest, point.claimed.values()))):
             self.sizes.append(size / largest(point.weights))
-
-
-def as_inputs(arguments: Sequence[Any]) -> Inputs:
-    """Turn floats of any kind and precision into float64 arrays, and leave other arguments as they are."""
-
-    def convert(x: Any) -> Any:
-        if not isinstance(x, float | list) and not hasattr(x, "__array__"):
-            return x
-        array = np.array(x)
-        if array.dtype.kind == "c":
-            raise TypeError(f"complex inputs cannot be checked, but one has dtype {array.dtype}")
-        return array.astype(np.float64) if is_float(array) else array if hasattr(x, "shape") else x
-
-    return tuple(map(convert, arguments))
-
-
-def require_repeatable(point: Point) -> None:
-    """Refuse a function that gives a new result each time: its differences would measure only that."""
-    again = point.at(point.inputs).out
-    if again.shape != point.out.shape or largest(again - point.out) > point.eps**0.75 * largest(again):
-        raise Inconclusive(
-            "The function gave two different results for the same inputs, so it has no numerical derivative. "
-            "Fix its random draws, for instance with a seed inside it or model.eval()."
-        )
 
 
 @contextmanager

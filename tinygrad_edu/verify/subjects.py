@@ -13,7 +13,7 @@ from ..engine.containers import leaves, map_leaves
 from ..engine.mode import switched
 from ..nn import Module, Parameter
 from ..ops import Function, Op
-from .point import Inputs, Subject, is_float
+from .point import Inputs, Subject, as_inputs, is_float
 from .report import Inconclusive
 from .strategies import upstream
 
@@ -21,7 +21,8 @@ from .strategies import upstream
 def required_names(f: Function) -> list[str]:
     """The names of the arguments that `f` needs; none if it does not say."""
     if isinstance(f, Op):
-        return [] if f.variadic else (required_names(f.forward) + ["x", "y", "z"] * 9)[: len(f.rules)]
+        names, count = required_names(f.forward), 0 if f.variadic else len(f.rules)
+        return names[:count] if len(names) >= count else [f"x{i}" for i in range(count)]
     if isinstance(f, np.ufunc):
         return list("xyz"[: f.nin])
     with suppress(ValueError, TypeError):
@@ -124,6 +125,14 @@ class Unpacked:
                 lambda x: _with(x, remaining) if isinstance(x, Module) else next(remaining), self.args
             )
         )
+
+    def runs(self) -> bool:
+        """Whether `f` accepts these arguments, with the floats among them as tensors."""
+        try:
+            _graph(self, as_inputs(self.inputs))
+        except Exception:
+            return False
+        return True
 
     def require_use_of_copies(self, inputs: Inputs) -> None:
         """If `f` read the original tensors, moving their copies would change nothing, and 0 would equal 0."""

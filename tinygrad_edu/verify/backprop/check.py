@@ -18,7 +18,7 @@ from .networks import CONVENTIONS, Convention, panel
 from .trials import Exercise, Trial
 
 DEPTHS = (1, 2, 3, 4)  # tried when none is given
-MAX_DEPTH = 100
+MAX_DEPTH = 20  # beyond this, too little gradient reaches the first layers to judge them
 
 
 @np.errstate(all="ignore")
