@@ -13,8 +13,7 @@ from .device_fuse import Kernel, schedule, variables
 from .device_script import Script
 from .nodes import DONE, MISFIT, OVERLAP
 from .slots import Slot
-from .trace import Call, Var
-from .tracer import is_array
+from .trace import Call, Var, is_array
 
 _CHECKS = {"assume", "checked", "in_bounds"}  # these run even if nothing uses their results
 

@@ -2,197 +2,194 @@
 arrays, and commits what the traced function wrote. `Entry.source` is that function's text."""
 
 import sys
+import threading
 from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
 from ..engine.arrays import UNSHARED
-from ..engine.containers import leaves, rebuild
-from ..engine.lifetime import DROPPED
 from ..engine.mode import current
-from ..engine.tensor import constant
-from ..ops import Array
-from ..ops.devices import device_of
-from .capture import EDGE, Capture, Existing, NewTensor
+from ..ops import Array, Function
 from .device import DeviceProgram
 from .nodes import BAD_VALUE, DONE, OVERLAP
-from .places import Place
 from .program import Program
 from .slots import Slot
-from .trace import Var
-from .tracer import is_array
+from .tracing.capture import Capture
+from .tracing.outgoing import Computed, Existing, Recipe
+from .tracing.places import Place
 
 MISS, PLAIN = object(), object()  # the trace does not hold for this call; this call has to run uncompiled
 
 _TEMPLATE = """\
 def call(args, kwargs, run=run):
-    try:
-        if not (
-            {guards}
-        ):
-            return MISS
-        if {lent}:
-            return PLAIN
-        arrays = [{arrays}]
-    except (AttributeError, LookupError, ValueError):
+    if current() != mode:
         return MISS
-    if (status := run(arrays)) and (status := refit(arrays, status)):
-        return PLAIN if status in ({BAD_VALUE}, {OVERLAP}) else MISS
-    {commits}
-    return {result}
+    with lock:
+        try:
+            if not (
+                {guards}
+            ):
+                return MISS
+            if {lent}:
+                return PLAIN
+            arrays = [{arrays}]
+        except (AttributeError, LookupError, ValueError):
+            return MISS
+        if (status := run(arrays)) and (status := refit(arrays, status)):
+            return PLAIN if status in {plain_statuses} else MISS
+        {statements}
+        return {result}
 """
 
 
-class Result(Tensor):
-    """A tensor from a compiled call that would have had a graph. It has none, and a backward pass that reaches
-    it raises an error rather than drop the gradient."""
+class _Writer:
+    """Writes the source of an entry's function, and lists the slots of its program."""
 
-    __slots__ = ()
-    requires_grad = property(lambda self: False)
+    def __init__(self, capture: Capture, on_device: bool) -> None:
+        self.guards, self.on_device = capture.guards, on_device
+        self.slots: list[Slot] = []
+        self.statements: list[str] = []
+        self._variables: dict[Recipe, str] = {}
+        self._reusable: dict[Place, int] = {}  # the slots whose arrays may take their places' new values
+        self._add_inputs(capture)
 
+        reused = {place: self._reuse(place, recipe) for place, recipe in capture.writes.items()}
+        # Every value is made before any is stored, as `a, b = b, a` needs.
+        commits = [place.assignment(self._make(recipe)) for place, recipe in capture.writes.items()]
+        result = self._make(capture.result)
+        self.source = _TEMPLATE.format(
+            guards="\n                and ".join(self.guards.conditions),
+            lent=" or ".join(_is_lent(place) for place in capture.edits if place in capture.writes) or False,
+            arrays=", ".join(map(self._fetch, self.slots)),
+            plain_statuses=(BAD_VALUE, OVERLAP),
+            statements="\n        ".join([*self.statements, *commits]),
+            result=result,
+        )
+        # Whether the program alone does all that a call does, and leaves the guards as true as it found them.
+        self.self_contained = all(
+            reused[place] and capture.gradients_found.get(place, True)
+            if isinstance(recipe, Computed)
+            else place.in_tensor and not capture.gradients_found.get(place)
+            for place, recipe in capture.writes.items()
+        )
 
-def _result(array: Array, name: str | None) -> Tensor:
-    tensor = object.__new__(Result)._begin(array)
-    tensor._tracked, tensor.op, tensor._wanted, tensor.name = True, EDGE, DROPPED, name
-    return tensor
-
-
-class Entry:
-    def __init__(self, capture: Capture) -> None:
-        walk = capture.walk
-        self._bind, self.slots = walk.bind, []
-        self.on_device = any(is_array(x) and device_of(x) == "cuda" for x in walk.found.values())
-        self.guards = {f"current() == {walk.bind(current())}": "no_grad"}
-        self.guards |= {guard.condition: guard.place.name for guard in (*walk.guards, *capture.guards)}
-        reusable = {}
+    def _add_inputs(self, capture: Capture) -> None:
         for given in capture.inputs:
             place = given.place
             self.slots.append(
                 Slot(place.name, place.source, given.var, given.mutated, in_tensor=place.in_tensor)
             )
             if given.var.form in ("scalar", "python") and not place.in_tensor:
-                self.guards[f"type({place.source}) is {walk.bind(given.kind)}"] = place.name
-            elif not given.aliases and not given.mutated:
-                reusable[place] = len(self.slots) - 1
+                self.guards.add(f"type({place.source}) is {self.guards.bind(given.kind)}", place.name)
+            elif not (given.aliases or given.mutated or place in capture.passed_on):
+                self._reusable[place] = len(self.slots) - 1
 
-        self.only_writes_arrays = True
-        commits = [self._commit(place, value, reusable.get(place)) for place, value in capture.writes.items()]
-        result = self._build(capture.result)
-        self.result = capture.result
-        # An array from `.data` that the caller still holds has to see the edits, so that call runs plain.
-        lent = [
-            f"({t}._lent and getrefcount({t}._array) > {UNSHARED})"
-            for t in capture.edited
-            if any(place.source == f"{t}._array" for place in capture.writes)
-        ]
-        self.source = _TEMPLATE.format(
-            guards="\n            and ".join(self.guards),
-            lent=" or ".join(lent) or False,
-            arrays=", ".join(map(self._fetch, self.slots)),
-            commits="\n    ".join(commits),
-            result=result,
-            BAD_VALUE=BAD_VALUE,
-            OVERLAP=OVERLAP,
-        )
-        self.program = (DeviceProgram if self.on_device else Program)(self.slots, capture.calls)
-        self._globals = walk.objects | {
-            "run": self.program.run, "refit": self.program.refit, "MISS": MISS, "PLAIN": PLAIN, "current": current,
-            "empty": np.empty, "array": np.array, "rebuild": rebuild, "getrefcount": sys.getrefcount,
-        }  # fmt: skip
-        del self._bind
-        exec(compile(self.source, "<te.jit>", "exec"), self._globals)
-        self.call = self._globals.pop("call")
+    def _reuse(self, place: Place, recipe: Recipe) -> bool:
+        """Have the program put the new value of `place` into the old array, if it can. That saves allocating."""
+        if not isinstance(recipe, Computed) or recipe in self._variables:
+            return False
+        var, i = recipe.var, self._reusable.get(place)
+        if i is None and place.in_tensor and place.key == "_grad":
+            i = len(self.slots)
+            self.slots.append(Slot(place.name, place.source, None, var))
+        if i is None or not (place.in_tensor or var.form == "array"):
+            return False
+        if (self.slots[i].var.shape, self.slots[i].var.dtype) != (var.shape, var.dtype):
+            return False
+        self.slots[i].result, self.slots[i].replaced = var, True
+        self._variables[recipe] = f"arrays[{i}]"
+        return True
+
+    def _make(self, recipe: Recipe) -> str:
+        """The expression for something that leaves the function."""
+        if recipe in self._variables:
+            return self._variables[recipe]
+        if isinstance(recipe, Computed):
+            self.slots.append(Slot("a result", None, result=recipe.var))
+            expression = f"arrays[{len(self.slots) - 1}]"
+            if not (self.on_device or recipe.in_tensor):
+                expression += {"scalar": "[()]", "python": ".item()"}.get(recipe.var.form, "")
+            self._variables[recipe] = expression
+            return expression
+        if isinstance(recipe, Existing):
+            expression = recipe.source
+        else:
+            expression = f"{self.guards.bind(recipe.function)}({', '.join(map(self._make, recipe.parts))})"
+        if not expression.isidentifier():
+            variable = f"r{len(self.statements)}"
+            self.statements.append(f"{variable} = {expression}")
+            expression = variable
+        self._variables[recipe] = expression
+        return expression
 
     def _fetch(self, slot: Slot) -> str:
+        """The expression for the array that a call hands to the program."""
+        var = slot.var
         if slot.source is None:
             return (
                 "None"
                 if self.on_device
-                else f"empty({slot.var.shape}, {self._bind(np.dtype(slot.var.dtype.str))})"
+                else f"empty({var.shape}, {self.guards.bind(np.dtype(var.dtype.str))})"
             )
-        is_number = slot.var.form == "scalar" or (slot.var.form == "python" and slot.var.dtype != float)
+        is_number = var.form == "scalar" or (var.form == "python" and var.dtype != float)
         return (
-            f"array({slot.source})"
-            if is_number and not slot.in_tensor and not self.on_device
-            else slot.source
+            f"array({slot.source})" if is_number and not (slot.in_tensor or self.on_device) else slot.source
         )
 
-    def _commit(self, place: Place, value: Any, slot: int | None) -> str:
-        """The statement that stores `value` in `place`. Where it can, the program reuses the place's own array."""
-        if isinstance(value, Var) and (place.in_tensor or value.form == "array"):
-            if slot is None and place.key == "_grad" and place.in_tensor:
-                slot = len(self.slots)
-                self.slots.append(Slot(place.name, place.source, None, value))
-            if slot is not None and (self.slots[slot].var.shape, self.slots[slot].var.dtype) == (
-                value.shape,
-                value.dtype,
-            ):
-                self.slots[slot].result, self.slots[slot].replaced = value, True
-                return self._assign(place, f"arrays[{slot}]")
-        self.only_writes_arrays &= not any(isinstance(x, Var | NewTensor) for x in leaves(value))
-        return self._assign(place, self._build(value))
 
-    def _assign(self, place: Place, value: str) -> str:
-        return (
-            f"{place.source} = {value}"
-            if isinstance(place.owner, Tensor)
-            else f"{self._bind(place.set)}({value})"
-        )
+def _is_lent(place: Place) -> str:
+    """An array from `.data` or `.grad` that the caller still holds has to see the edits, so that call runs plain."""
+    flag = "_lent" if place.key == "_array" else "_grad_lent"
+    return f"({place.holder}.{flag} and getrefcount({place.source}) > {UNSHARED})"
 
-    def _build(self, x: Any) -> str:
-        """The expression for something that leaves the function."""
-        if isinstance(x, list | tuple | dict):
-            return f"rebuild({self._bind(x)}, [{', '.join(map(self._build, leaves(x)))}])"
-        if isinstance(x, Existing):
-            return x.source
-        if not isinstance(x, Var | NewTensor):
-            return self._bind(x)
-        self.slots.append(Slot("a result", None, result=x if isinstance(x, Var) else x.var))
-        array = f"arrays[{len(self.slots) - 1}]"
-        if isinstance(x, Var):
-            return array + ("" if self.on_device else {"scalar": "[()]", "python": ".item()"}.get(x.form, ""))
-        if not x.tracked:
-            return f"{self._bind(constant)}({array}).named({self._bind(x.name)})"
-        if x.leaf:
-            return f"{self._bind(Tensor)}({array}, True, name={self._bind(x.name)})"
-        return f"{self._bind(_result)}({array}, {self._bind(x.name)})"
+
+class Entry:
+    """`call(args, kwargs)` gives the function's result, or MISS, or PLAIN."""
+
+    def __init__(self, capture: Capture, lock: threading.Lock) -> None:
+        made = [var for call in capture.calls for var in call.results]
+        on_device = any(var.on_device for var in (*made, *(given.var for given in capture.inputs)))
+        writer = _Writer(capture, on_device)
+        self.source, self.slots = writer.source, writer.slots
+        self.program: Any = (DeviceProgram if on_device else Program)(self.slots, capture.calls)
+        self._conditions = {"current() == mode": "no_grad", **capture.guards.conditions}
+        self._globals = capture.guards.namespace | {
+            "run": self.program.run, "refit": self.program.refit, "MISS": MISS, "PLAIN": PLAIN, "lock": lock,
+            "current": current, "mode": current(), "empty": np.empty, "array": np.array,
+            "getrefcount": sys.getrefcount,
+        }  # fmt: skip
+        exec(compile(self.source, "<te.jit>", "exec"), self._globals)
+        self.call: Function = self._globals.pop("call")
+        self._can_repeat = writer.self_contained and self.program.can_repeat and capture.returns_one_array
 
     def changes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
         """The names of whatever keeps this trace from holding for a call."""
-        scope, names = self._globals | {"args": args, "kwargs": kwargs}, []
-        shapes = {
-            f"({slot.source}.shape, {slot.source}.dtype) == ({slot.var.shape}, {slot.var.dtype.name!r})": f"the shape or dtype of {slot.name}"
-            for slot in self.slots
-            if slot.given and slot.var.form == "array"
-        }
-        for condition, name in (self.guards | shapes).items():
-            try:
-                if not eval(condition, scope):
-                    names.append(name)
-            except Exception:  # it lies inside something that has changed, and is named already
-                continue
-        return list(dict.fromkeys(names))
+        scope, conditions = self._globals | {"args": args, "kwargs": kwargs}, dict(self._conditions)
+        for slot in self.slots:
+            if slot.given and slot.var.form == "array":
+                kind = f"({slot.source}.shape, {slot.source}.dtype) == {slot.var.shape, slot.var.dtype.name}"
+                conditions[kind] = f"the shape or dtype of {slot.name}"
+        return list(dict.fromkeys(name for condition, name in conditions.items() if _fails(condition, scope)))
 
-    def repeat(self, stacks: list[Array], out: Array) -> int:
-        """Run on each row of `stacks` in one native loop, filling `out`. Returns how many rows that did."""
+    def repeat(self, stacks: list[Array], like: Array) -> Array | None:
+        """Run on the rows of `stacks` in one native loop, until one fails. Each result has to be like `like`."""
+        if not (self._can_repeat and all(type(stack) is np.ndarray and stack.ndim > 1 for stack in stacks)):
+            return None
         rows = {f"args[{i}]": stack for i, stack in enumerate(stacks)}
+        out = np.empty((len(stacks[0]), *np.shape(like)), np.result_type(like))
         moving = [out if slot.source is None else rows.get(slot.source) for slot in self.slots]
-        if not (
-            self.program.can_repeat
-            and self.only_writes_arrays
-            and isinstance(self.result, Var | NewTensor)
-            and all(type(stack) is np.ndarray and stack.ndim > 1 for stack in stacks)
-            and sum(stack is not None for stack in moving) == len(stacks) + 1
-            and (self.slots[-1].var.shape, self.slots[-1].var.dtype) == (out.shape[1:], out.dtype)
+        last = self.slots[-1].var
+        if sum(x is not None for x in moving) != len(stacks) + 1 or (last.shape, last.dtype) != (
+            out.shape[1:],
+            out.dtype,
         ):
-            return 0
+            return None
         done = 0
 
         def run(arrays: list[Any]) -> int:
             nonlocal done
-            mutated = [array for slot, array in zip(self.slots, arrays) if slot.mutated]
-            if not any(np.may_share_memory(array, stack) for array in mutated for stack in stacks):
+            written = [array for slot, array in zip(self.slots, arrays) if slot.mutated]
+            if not any(np.may_share_memory(array, stack) for array in written for stack in stacks):
                 arrays[-1] = out[0, ...]
                 if self.program.run(arrays) == DONE:
                     strides = [0 if stack is None else stack.strides[0] for stack in moving]
@@ -200,4 +197,11 @@ class Entry:
             return DONE if done else OVERLAP
 
         self.call(tuple(stack[0] for stack in stacks), {}, run)
-        return done
+        return out[:done] if done else None
+
+
+def _fails(condition: str, scope: dict[str, Any]) -> bool:
+    try:
+        return not eval(condition, scope)
+    except Exception:  # it lies inside something that has changed, and that is named already
+        return False

@@ -1,4 +1,4 @@
-"""The two ways in which compiling can be declined."""
+"""The ways in which compiling can be declined. Each leaves the function's state as it was."""
 
 
 class TraceError(TypeError):
@@ -7,3 +7,7 @@ class TraceError(TypeError):
 
 class RunPlain(Exception):
     """The function is sound, but has to run uncompiled. The message says why."""
+
+
+class NotYet(RunPlain):
+    """This call has to run uncompiled, but the next may not: a first call often sets things up."""

@@ -1,6 +1,7 @@
 """`jit`: keeps a function's compiled traces, and decides for each call whether to use one, make one, or run plain."""
 
 import functools
+import sys
 import threading
 import types
 import warnings
@@ -12,22 +13,25 @@ from ..engine import Tensor
 from ..engine.containers import leaves
 from ..engine.mode import current
 from ..ops import Array, Function
-from .capture import Capture
 from .entry import MISS, PLAIN, Entry
-from .errors import RunPlain, TraceError
-from .walk import Walk
+from .errors import NotYet, RunPlain, TraceError
+from .tracing.capture import Capture
+from .tracing.inspection import is_table
+from .tracing.reach import OWN_TRACES
+from .tracing.walk import REMEMBERED_OPS, Walk
 
 MAX_TRACES = 8
+MAX_POSTPONEMENTS = 3  # calls in a row that run plain while the function sets itself up
 _tracing = threading.RLock()  # a trace swaps out state that other compiled functions may share
 
 
-def _has_graph(x: Any) -> bool:
+class _TracingFailed(Exception):
+    """The function raised an exception while it was being traced."""
+
+
+def _needs_graph(x: Any) -> bool:
     """Whether gradients have to flow into `x`, or a loss may look at the op that made it."""
-    return (
-        isinstance(x, Tensor)
-        and x.op is not None
-        and (bool(x._wanted) or x.op.name in ("sigmoid", "softmax"))
-    )
+    return isinstance(x, Tensor) and (bool(x._wanted) or x.op in REMEMBERED_OPS)
 
 
 class Compiled:
@@ -38,70 +42,97 @@ class Compiled:
             raise TypeError(f"te.jit compiles a function, not {function!r:.100}")
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._entries: list[Entry] = []  # the one used last comes first
-        self._history: list[tuple[str, Entry]] = []  # each trace, with the reason for it
-        self._varying: set[str] = set()
-        self._plain_because: str | None = None
+        self._entries: list[Entry] = []  # the newest first
+        self._latest: Function = lambda args, kwargs: MISS  # the `call` of the one used last
+        self._reasons: list[str] = []  # why each was made, the oldest first
+        self._varying: set[str] = set()  # the names of what has been seen to change
+        self._postponements = 0
+        self._given_up = False
+        self._plain_because: list[str] = []
         self._lock = threading.Lock()  # a program has one set of buffers
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if current().tracing:  # inside another compiled function, this one is simply part of it
-            return self._function(*args, **kwargs)
-        with self._lock:
-            result = self._entries[0].call(args, kwargs) if self._entries else MISS
-            if result is MISS:
-                result = self._find_or_trace(args, kwargs)
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = self._latest(args, kwargs)
+        if result is MISS:
+            return self._call_otherwise(args, kwargs)
+        return self._function(*args, **kwargs) if result is PLAIN else result
+
+    def _call_otherwise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result, failure = PLAIN, None
+        if self._can_compile(leaves((args, kwargs))):
+            try:
+                result = self._find(args, kwargs)
+                result = self._find_or_trace(args, kwargs) if result is MISS else result
+            except _TracingFailed as error:
+                result, failure = PLAIN, str(error)
         if result is PLAIN:
-            return self._function(*args, **kwargs)
-        if type(result) is _TracingFailed:
-            returned = self._function(*args, **kwargs)  # most likely this raises the same error, as it should
-            self._give_up(f"tracing it raised {result.reason}")
-            return returned
+            result = self._function(
+                *args, **kwargs
+            )  # after a failure, this most likely raises the same error
+        if failure:
+            self._give_up(f"tracing it raised {failure}")
         return result
 
-    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _can_compile(self, arguments: list[Any]) -> bool:
         mode = current()
-        if mode.differentiating or mode.watching or any(map(_has_graph, leaves((args, kwargs)))):
+        if mode.tracing or mode.differentiating or mode.watching:  # the caller needs to see each op
+            return False
+        if any(map(is_table, arguments)):
+            self._warn("it is given a DataFrame or a Series; pass .to_numpy() instead")
+            return False
+        return not any(map(_needs_graph, arguments))
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        for entry in self._entries:
+            if (result := entry.call(args, kwargs)) is not MISS:
+                self._latest = entry.call
+                return result
+        return MISS
+
+    def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._given_up:
             return PLAIN
         with _tracing:
-            for entry in self._entries:
-                if (result := entry.call(args, kwargs)) is not MISS:
-                    self._entries.sort(key=lambda other: other is not entry)
-                    return result
-            if self._plain_because:
-                return PLAIN
-            changes = min((entry.changes(args, kwargs) for entry in self._entries), key=len, default=None)
-            reason = (
-                "the first call"
-                if changes is None
-                else f"a change in {', '.join(changes[:5]) or 'a value that it branches on'}"
-            )
-            self._varying.update(changes or ())
+            # Another thread may have just made the trace, or have had the state swapped out.
+            if (result := self._find(args, kwargs)) is not MISS:
+                return result
             try:
-                if len(self._history) == MAX_TRACES:
-                    raise RunPlain(f"it has been traced {MAX_TRACES} times, and now there is {reason}")
-                captured = self._capture(args, kwargs)
-                if type(captured) is _TracingFailed:
-                    return captured
-                entry = Entry(captured)
+                entry = self._trace(args, kwargs)
             except RunPlain as why:
-                self._give_up(str(why))
+                self._postponements += 1
+                if not isinstance(why, NotYet) or self._postponements >= MAX_POSTPONEMENTS:
+                    self._give_up(str(why))
                 return PLAIN
-            del captured  # it holds the old weights, which would then have to be copied
-            self._entries.insert(0, entry)
-            self._history.append((reason, entry))
-            result = entry.call(args, kwargs)
-            return PLAIN if result is MISS else result
+        result = entry.call(args, kwargs)
+        return PLAIN if result is MISS else result
 
-    def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+        reason = "the first call"
+        if self._entries:
+            changes = min((entry.changes(args, kwargs) for entry in self._entries), key=len)
+            reason = f"a change in {', '.join(changes[:5]) or 'a value that it branches on'}"
+            self._varying.update(changes)
+        if len(self._entries) == MAX_TRACES:
+            raise RunPlain(f"it has been traced {MAX_TRACES} times, and now there is {reason}")
+        with self._lock:
+            capture = self._capture(args, kwargs)
+        entry = Entry(capture, self._lock)
+        self._entries, self._latest, self._postponements = [entry, *self._entries], entry.call, 0
+        self._reasons.append(reason)
+        return entry
+
+    def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Capture:
         """Trace twice. If the traces differ, the function reads something that the walk could not see."""
         try:
-            walk = Walk(self._function, args, kwargs, self._varying)
-            first, second = Capture(self._function, walk), Capture(self._function, walk)
+            first = Capture(Walk(self._function, args, kwargs, self._varying))
+            if written := first.rebound() - self._varying:  # such as a step count: it will differ next time
+                self._varying |= written
+                first = Capture(Walk(self._function, args, kwargs, self._varying))
+            second = Capture(first.walk)
         except (TraceError, RunPlain):
             raise
         except Exception as error:
-            return _TracingFailed(repr(error))
+            raise _TracingFailed(repr(error)) from None
         if first.fingerprint() != second.fingerprint():
             raise TraceError(
                 "te.jit cannot compile a function that does something different each time that it runs, as with a "
@@ -110,79 +141,104 @@ class Compiled:
         return second
 
     def _give_up(self, reason: str) -> None:
-        if not self._plain_because:
-            self._plain_because = reason
+        if not self._given_up:
+            self._given_up = True
+            self._warn(reason)
+
+    def _warn(self, reason: str) -> None:
+        if reason not in self._plain_because:
+            self._plain_because.append(reason)
+            frame, level = sys._getframe(), 1
+            while frame.f_back and frame.f_globals is globals():  # point at the caller's line
+                frame, level = frame.f_back, level + 1
             name = getattr(self, "__name__", "a function")
-            warnings.warn(f"te.jit will run {name} uncompiled, because {reason}", stacklevel=4)
+            warnings.warn(f"te.jit will run {name} uncompiled, because {reason}", stacklevel=level)
 
     def each(self, *stacks: Array) -> Array:
         """`np.array([f(*row) for row in zip(*stacks)])`, for a function that returns one number or one array.
 
         Where the whole function is machine code, so is the loop. `fit` trains this way, many batches at a time.
         """
-        if len({len(stack) for stack in stacks}) != 1 or not len(stacks[0]):
-            raise ValueError(
-                f"each needs arrays of one length, at least 1, not lengths {list(map(len, stacks))}"
-            )
-        out, done, looping = None, 0, not current().tracing
-        while done < len(stacks[0]):
-            result = self(*(stack[done] for stack in stacks))
-            result = result._array if isinstance(result, Tensor) else result
-            if out is None:
-                out = np.empty_like(result, shape=(len(stacks[0]), *np.shape(result)))
-            out[done] = result
+        lengths = list(map(len, stacks))
+        if len(set(lengths)) != 1 or not lengths[0]:
+            raise ValueError(f"each needs arrays of one length, at least 1, not lengths {lengths}")
+        parts, done, failures = [], 0, 0
+        while done < lengths[0]:
+            parts.append(_as_row(self(*(stack[done] for stack in stacks))))
             done += 1
-            if looping and done < len(out):
-                with self._lock:
-                    rows = self._entries and self._entries[0].repeat(
-                        [stack[done:] for stack in stacks], out[done:]
-                    )
-                done, looping = done + (rows or 0), done < 3  # the first calls may still be settling in
-        return out
+            if done < lengths[0] and failures < 3:  # the first calls may still be settling in
+                entry = next((entry for entry in self._entries if entry.call is self._latest), None)
+                rows = entry.repeat([stack[done:] for stack in stacks], parts[-1][0]) if entry else None
+                if rows is None:
+                    failures += 1
+                else:
+                    parts.append(rows)
+                    done += len(rows)
+        return np.concatenate(parts)
 
     def explain(self) -> str:
         """Why each trace was made, what it runs as machine code, and what it leaves to NumPy."""
         lines = []
-        for number, (reason, entry) in enumerate(self._history, 1):
-            lines += [
-                f"trace {number}, for {reason}",
-                *(f"  {line}" for line in entry.program.describe().splitlines()),
-            ]
-        if self._plain_because:
-            lines.append(f"other calls run uncompiled, because {self._plain_because}")
-        return "\n".join(lines) or "not traced yet: that happens on the first call"
+        for number, (reason, entry) in enumerate(zip(self._reasons, reversed(self._entries)), 1):
+            lines.append(f"trace {number}, for {reason}")
+            lines += [f"  {line}" for line in entry.program.describe().splitlines()]
+        which = "other calls run" if lines else "it runs"
+        lines += [f"{which} uncompiled, because {reason}" for reason in self._plain_because]
+        return "\n".join(lines) or "not traced yet: that happens on the first call that can be compiled"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """As a method, each object gets traces of its own."""
         if instance is None:
             return self
-        name = next(
-            key for base in type(instance).__mro__ for key, value in vars(base).items() if value is self
-        )
-        if getattr(type(instance), name) is not self or not hasattr(
-            instance, "__dict__"
-        ):  # reached through super()
+        if current().tracing or not isinstance(attributes := getattr(instance, "__dict__", None), dict):
             return types.MethodType(self, instance)
-        return vars(instance).setdefault(name, Compiled(types.MethodType(self._function, instance)))
+        methods = attributes.get(OWN_TRACES)
+        if methods is None or methods.owner is not instance:  # a shallow copy starts with the original's
+            methods = attributes[OWN_TRACES] = _Methods(instance)
+        if self not in methods.compiled:
+            methods.compiled.setdefault(self, Compiled(types.MethodType(self._function, instance)))
+        return methods.compiled[self]
 
     def __reduce__(self) -> Any:
-        """A copy compiles afresh."""
+        """A copy compiles afresh. What `@jit` has given a name in a module is pickled by that name."""
+        if _found_by_name(self) is self:
+            return self._function.__qualname__
         function = self._function
-        if isinstance(function, types.MethodType):
-            return _compiled_method, (function.__self__, function.__name__)
+        if isinstance(function, types.MethodType) and isinstance(
+            method := _found_by_name(function), Compiled
+        ):
+            return _compiled_method, (method, function.__self__)
         return Compiled, (function,)
 
 
-def _compiled_method(instance: Any, name: str) -> Compiled:
-    function = getattr(type(instance), name)
-    return Compiled(
-        types.MethodType(function._function if isinstance(function, Compiled) else function, instance)
-    )
+class _Methods:
+    """An object's compiled methods. A copy of the object has none."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+        self.compiled: dict[Compiled, Compiled] = {}
+
+    def __reduce__(self) -> Any:
+        return _Methods, (None,)
 
 
-class _TracingFailed:
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+def _found_by_name(x: Any) -> Any:
+    found = sys.modules.get(getattr(x, "__module__", ""))
+    for name in getattr(x, "__qualname__", "?").split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _compiled_method(method: Compiled, instance: Any) -> Compiled:
+    return Compiled(types.MethodType(method._function, instance))
+
+
+def _as_row(result: Any) -> Array:
+    """One call's result, as an array of one row. It is a copy, since the next call may write into the result."""
+    result = result._array if isinstance(result, Tensor) else result
+    if not (hasattr(result, "dtype") or isinstance(result, int | float)):
+        raise TypeError(f"each needs a function that returns one number or one array, not {result!r:.80}")
+    return np.array([result]) if isinstance(result, int | float | np.generic) else result[None].copy()
 
 
 def jit(function: Function) -> Compiled:

@@ -1,17 +1,18 @@
-"""A trace: the NumPy calls that one run of a function made, in order."""
+"""A trace: the NumPy calls that one run of a function made, in order. It is all that the back end sees."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Literal, NoReturn
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ..engine.arrays import same_bits
 from ..ops import Function
-from .errors import RunPlain, TraceError
+from ..ops.devices import device_of
+from ..ops.op import Wrapper
 
-MAX_CALLS = 20_000
+Form: TypeAlias = Literal[
+    "array", "scalar", "python", "generator"
+]  # a scalar is NumPy's number, not Python's
 
 
 @dataclass(eq=False, slots=True)
@@ -20,21 +21,22 @@ class Var:
 
     shape: tuple[int, ...]
     dtype: Any
-    form: Literal[
-        "array", "scalar", "python", "generator"
-    ]  # a scalar is NumPy's; a python is Python's number
+    form: Form
     settled: bool  # it depends on no array argument and no random draw, so a trace may assume its value
     random: bool = False  # it depends on a random draw
+    on_device: bool = False  # it is on a GPU
+    constant: bool = False  # it is the same on every call, so the calls that use it hold its value instead
 
     @classmethod
     def of(cls, value: Any, settled: bool, random: bool = False) -> "Var":
+        """The Var for values like `value`."""
         if isinstance(value, np.random.Generator):
             return cls((), None, "generator", False, True)
         if type(value) in (bool, int, float):
             return cls((), np.dtype(type(value)), "python", settled, random)
-        return cls(
-            value.shape, value.dtype, "scalar" if isinstance(value, np.generic) else "array", settled, random
-        )
+        if isinstance(value, np.generic):
+            return cls((), value.dtype, "scalar", settled, random)
+        return cls(value.shape, value.dtype, "array", settled, random, device_of(value) == "cuda")
 
 
 @dataclass(eq=False, slots=True)
@@ -48,37 +50,14 @@ class Call:
     results: list[Var]
 
 
-@dataclass(eq=False)
-class Trace:
-    calls: list[Call] = field(default_factory=list)
-    failure: Exception | None = None  # kept here too, in case the function swallows the exception
-    thread: int | None = field(default_factory=threading.get_ident)  # None once the trace is over
-    paused: bool = False
+def assume(value: Any, expected: Any) -> bool:
+    """The call that a trace makes to check that a value which it built in still holds."""
+    return bool(same_bits(np.asarray(value), np.asarray(expected)))
 
-    @property
-    def recording(self) -> bool:
-        """To other threads, and inside a call that is replayed whole, a tracer is just its value."""
-        if self.thread is None:
-            raise TraceError("a value from inside a compiled function was kept outside it; return it instead")
-        return self.thread == threading.get_ident() and not self.paused
 
-    @contextmanager
-    def pause(self) -> Iterator[None]:
-        self.paused = True
-        try:
-            yield
-        except Exception as error:
-            self.failure = self.failure or error
-            raise
-        finally:
-            self.paused = False
-
-    def add(self, call: Call) -> None:
-        if len(self.calls) >= MAX_CALLS:
-            self.failure = RunPlain(f"it makes more than {MAX_CALLS:,} NumPy calls")
-            raise self.failure
-        self.calls.append(call)
-
-    def refuse(self, what: str, remedy: str) -> NoReturn:
-        self.failure = TraceError(f"te.jit cannot compile a function that {what}. {remedy}")
-        raise self.failure
+def is_array(x: Any) -> bool:
+    """Whether `x` is NumPy's or CuPy's array, and not something that stands in for one."""
+    kind = type(x)
+    return issubclass(kind, np.ndarray) or (
+        hasattr(kind, "__array_function__") and not issubclass(kind, Wrapper) and device_of(x) == "cuda"
+    )

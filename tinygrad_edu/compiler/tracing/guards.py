@@ -1,0 +1,54 @@
+"""Guards: Python conditions, checked on every call, that hold for as long as a trace is still right."""
+
+from typing import Any
+
+from .inspection import same
+from .places import MISSING, Place, set_attribute
+
+
+class Guards:
+    """The source of the conditions, and the globals that this source needs."""
+
+    def __init__(self) -> None:
+        self.conditions: dict[str, str] = {}  # each with the name of what it guards
+        self.namespace: dict[str, Any] = {"same": same, "set_attribute": set_attribute}
+        self._bound: dict[int, str] = {}
+
+    def bind(self, x: Any) -> str:
+        """The name under which the source can refer to the object `x`."""
+        name = self._bound.setdefault(id(x), f"o{len(self._bound)}")
+        self.namespace[name] = x
+        return name
+
+    def add(self, condition: str, name: str) -> None:
+        """Require `condition`."""
+        self.conditions.setdefault(condition, name)
+
+    def identity(self, place: Place, variable: str) -> None:
+        """Require that `place` holds the very object that `variable` names."""
+        if place.source != variable:
+            self.add(f"{place.source} is {variable}", place.name)
+
+    def kind(self, place: Place, kind: type) -> str:
+        """Require only that `place` holds an object of type `kind`. Returns a variable that names the object."""
+        variable = f"v{len(self.conditions)}"
+        self.add(f"type({variable} := {place.source}) is {self.bind(kind)}", place.name)
+        return variable
+
+    def equality(self, place: Place, value: Any) -> None:
+        """Require that `place` holds something just like `value`. Identity is tried first, being quicker."""
+        if place.source in self.namespace:  # it cannot change
+            return
+        if value is None or isinstance(value, bool):
+            self.identity(place, repr(value))
+        else:
+            name = self.bind(value)
+            self.add(f"({place.source} is {name} or same({place.source}, {name}))", place.name)
+
+    def absence(self, place: Place) -> None:
+        """Require that `place` stays empty."""
+        if isinstance(place.owner, dict):
+            self.add(f"{place.key!r} not in {self.bind(place.owner)}", place.name)
+        else:
+            lookup = f"{self.bind(type(place))}({place.holder}, {place.key!r}, '', '').get()"
+            self.add(f"{lookup} is {self.bind(MISSING)}", place.name)
