@@ -1,5 +1,6 @@
 """The backward pass: one sweep over the graph, from the newest tensor to the oldest."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -51,10 +52,8 @@ def sweep(
             part = apply_rule(node, i, g, out, args) if mask is None else _masked(node, i, g, out, args, mask)
             if part is None:
                 continue
-            if not type(part) is type(value) is _SCALAR and (part.shape, part.dtype) != (
-                value.shape,
-                value.dtype,
-            ):
+            scalars = type(part) is type(value) is _SCALAR
+            if not (scalars or (part.shape == value.shape and part.dtype is value.dtype)):
                 part = conform(part, value)
             if op.selects or live or mask is not None:
                 masks.carry(live, node, i, mask, first=x not in grads)
@@ -75,6 +74,7 @@ def sweep(
 
 
 _SCALAR = np.float64
+_ones = functools.lru_cache(maxsize=16)(np.ones)
 _PLAIN = {np.ndarray, np.float64, np.float32}
 
 
@@ -97,6 +97,10 @@ def _masked(node: "Tensor", i: int, g: Array, out: Array, args: Sequence[Array],
 
 def conform(part: Array, value: Array) -> Array:
     """Give a gradient the shape and dtype of its value. An entry that was broadcast sums over its copies."""
+    if type(part) is np.ndarray and part.shape[1:] == value.shape and part.ndim == 2 and len(part) < 10_000:
+        part = _ones(len(part), part.dtype).dot(
+            part
+        )  # a bias: as a product, the sum is several times quicker
     if part.size > 10_000 * value.size and value.size > 1 and part.dtype != float:
         part = part.astype(float)  # NumPy adds rows one by one, and in float32 a million of them lose 1%
     if extra := part.ndim - value.ndim:

@@ -1,4 +1,4 @@
-"""Activation functions and the softmax family. None of them overflows on large inputs."""
+"""Activation functions and the softmax family. All of them stay finite on large inputs."""
 
 import math
 
@@ -15,11 +15,9 @@ def _relu(x: Array) -> Array:
     return np.maximum(x, 0)
 
 
+@np.errstate(over="ignore")  # far to the left exp gives inf, and the result, 0, is still right
 def _sigmoid(x: Array) -> Array:
-    # 1 / (1 + exp(-x)) for x ≥ 0, and exp(x) / (1 + exp(x)) below: the exponent is never positive.
-    x = as_floats(x)
-    small = np.exp(-np.abs(x))
-    return np.maximum(small, x >= 0) / (1 + small)
+    return 1 / (1 + np.exp(-as_floats(x)))
 
 
 def _softplus(x: Array) -> Array:

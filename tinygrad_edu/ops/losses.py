@@ -34,6 +34,6 @@ log_loss = primitive(
 @flat
 def checked(values: Array, valid: Array, *, message: str) -> Array:
     """`values`, if `valid` is true everywhere. If not, a ValueError: `message` with the first bad value in it."""
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:
         raise ValueError(message.format(np.ravel(values)[np.argmin(valid)]))
     return values

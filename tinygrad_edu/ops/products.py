@@ -35,12 +35,19 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
 
 matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul_right)
 
-# z = x Wᵀ + b. As one op rather than three, it makes a small network's step about a fifth quicker.
+
+def _times(a: Array, b: Array) -> Array:
+    """a @ b, where b is a matrix. For small or thin ones, `dot` is up to three times quicker."""
+    plain = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size > 1 < b.size
+    return a.dot(b) if plain else a @ b
+
+
+# z = x Wᵀ + b. One op in place of three saves two nodes, and lays W's gradient out as W is, ready for the update.
 linear = primitive(
     "linear",
-    lambda x, weight, bias=None: x @ weight.T if bias is None else x @ weight.T + bias,
-    lambda g, out, x, weight, bias=None: g @ weight,
-    lambda g, out, x, weight, bias=None: _rows(g).T @ _rows(x),
+    lambda x, weight, bias=None: _times(x, weight.T) if bias is None else _times(x, weight.T) + bias,
+    lambda g, out, x, weight, bias=None: _times(g, weight),
+    lambda g, out, x, weight, bias=None: _times(_rows(g).T, _rows(x)),
     lambda g, out, x, weight, bias: g,
 )
 

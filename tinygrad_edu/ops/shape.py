@@ -1,5 +1,6 @@
 """Ops that change an array's shape or the order of its axes, and leave its entries as they are."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from .op import NUMPY, Array, Function, as_array, implements, primitive
 
 
 def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
-    if isinstance(x, np.generic) and type(x) is x.dtype.type and len(shape) == 1 and shape[0] < 1000:
+    if type(x) in (np.float32, np.float64) and math.prod(shape) < 2000:
         return np.full(shape, x)  # every backward pass of a mean loss comes here, and this is 3 times quicker
     return np.broadcast_to(x, shape)
 
