@@ -21,7 +21,6 @@ _VIEWS = {
     "reshape", "ravel", "flatten", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "broadcast_to",
     "flip", "getitem", "matrix_transpose",
 }  # fmt: skip
-_LONGEST_DOUBLE_SUM = 1024  # past this, NumPy's pairwise sum is more accurate than a plain loop
 
 
 class Decline(Exception):
@@ -136,7 +135,12 @@ class Lowering(Graph):
         values = self.operand(g)
         if not arrays:
             return self._assemble(out, [(..., self.constant(0, out.dtype)), (key, values)])
-        if not shape or key[0] != ARRAY or any(part != slice(None) for part in key[1:]) or out.dtype.kind != "f":
+        if (
+            not shape
+            or key[0] != ARRAY
+            or any(part != slice(None) for part in key[1:])
+            or out.dtype.kind != "f"
+        ):
             return None
         numbers = self._rows(arrays[0], shape[0], getattr(arrays[0], "random", False))
         values = self.packed(values.broadcast(numbers.shape + shape[1:]))
@@ -213,13 +217,7 @@ class Lowering(Graph):
             if axis is None or not view.shape
             else normalize_axis_tuple(axis, len(view.shape))
         )
-        count = math.prod(view.shape[i] for i in axes)
-        down_columns = len(view.shape) - 1 not in axes and view.strides[-1:] == (
-            1,
-        )  # there NumPy's is a plain loop too
-        if op == "add" and out.dtype == np.float64 and count > _LONGEST_DOUBLE_SUM and not down_columns:
-            raise Decline
-        if count == 1:
+        if math.prod(view.shape[i] for i in axes) == 1:
             return view.through(lambda a: a.reshape(out.shape)) or view
         return self.add("reduce", op, out.shape, out.dtype, (view,), axes)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..ops import Array
+from ..ops.devices import device_of, transfer
 from . import anomaly, masks
 from .custom import run_rule
 from .lifetime import DROPPED, dropped_error
@@ -53,7 +54,7 @@ def sweep(
             if part is None:
                 continue
             scalars = type(part) is type(value) is _SCALAR
-            if not (scalars or (part.shape == value.shape and part.dtype is value.dtype)):
+            if not (scalars or (part.shape == value.shape != () and part.dtype is value.dtype)):
                 part = conform(part, value)
             if op.selects or live or mask is not None:
                 masks.carry(live, node, i, mask, first=x not in grads)
@@ -108,6 +109,8 @@ def conform(part: Array, value: Array) -> Array:
     if part.shape != value.shape:
         stretched = tuple(axis for axis, n in enumerate(value.shape) if n != part.shape[axis])
         part = part.sum(axis=stretched, keepdims=True)
+    if not value.ndim and device_of(part) != device_of(value):  # a GPU takes a scalar from the host as it is
+        part = transfer(part, device="cpu")[()]
     return part if part.dtype == value.dtype else part.astype(value.dtype)
 
 

@@ -12,7 +12,9 @@ from .ir import BOOL, F32, F64, Value
 from .kernel import Kernel, dot, lanes_for, power_of_two
 from .scalars import OPS, cast
 
-_LONGEST_SINGLE_SUM = 256  # longer float32 sums run in float64, to be as accurate as NumPy's pairwise ones
+# To be as accurate as NumPy's pairwise sums, longer float32 sums run in float64, and longer float64 sums keep
+# track of what rounding loses.
+_LONGEST_PLAIN_SUM = 256
 _SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide": 2, "sqrt": 2, "power": 300}
 
 
@@ -154,25 +156,31 @@ class Loop(Kernel):
         kept, reduced = (
             [axis for axis, stride in enumerate(strides) if bool(stride) == want] for want in (True, False)
         )
-        is_long = math.prod(self.lengths[axis] for axis in reduced) > _LONGEST_SINGLE_SUM
-        dtype = F64 if root.op == "add" and root.dtype == F32 and is_long else root.dtype
-        neutral = _neutral(root.op, dtype)
-        if strides[-1] and len(self.nodes) < 4:
-            self.lanes *= (
-                4  # summing down columns, each addition waits for the one before: do several at once
-            )
+        is_long = root.op == "add" and math.prod(self.lengths[axis] for axis in reduced) > _LONGEST_PLAIN_SUM
+        dtype = F64 if is_long and root.dtype == F32 else root.dtype
+        compensated, neutral = is_long and root.dtype == F64, _neutral(root.op, dtype)
+        if strides[-1] and len(self.nodes) < 4 and not is_long:
+            self.lanes *= 4  # down a column each addition waits for the last, so do many columns at once
 
         for outer, columns in self._over(kept, [0] * len(strides), divide=True):
             lanes = power_of_two(columns or min(self.lengths[-1], self.lanes))
-            total = [self.constant(neutral, dtype, lanes)]
-            for position, count in self._over(reduced, outer, total):
+            sums = [self.constant(neutral, dtype, lanes)] * (1 + compensated)
+            for position, count in self._over(reduced, outer, sums):
                 vector = cast(self._body(position, count or columns, root.args[0]), dtype)
                 if count and count < lanes:  # the unused lanes must not count
-                    picks = [min(i, count - 1) if i < count else vector.lanes for i in range(lanes)]
+                    picks = [i if i < count else vector.lanes for i in range(lanes)]
                     vector = vector.shuffle(picks, vector.like(neutral))
-                total[0] = combine(total[0], vector)
-            final = total[0] if columns else fold(total[0], combine)
-            self.write(cast(final, root.dtype), self.pointers[result], dot(outer, strides), 1, columns or 1)
+                sums[:] = _two_sum(vector, *sums) if compensated else [combine(sums[0], vector)]
+            total = OPS["isfinite"](sums[1]).select(sums[0] + sums[1], sums[0]) if compensated else sums[0]
+            total = cast(total if columns else fold(total, combine), root.dtype)
+            self.write(total, self.pointers[result], dot(outer, strides), 1, columns or 1)
+
+
+def _two_sum(x: Value, total: Value, lost: Value) -> list[Value]:
+    """Add `x` to `total`, and the rounding error of that addition, which can be found exactly, to `lost`."""
+    new = total + x
+    taken = new - total
+    return [new, lost + ((total - (new - taken)) + (x - taken))]
 
 
 def fold(vector: Value, combine: Any) -> Value:
