@@ -160,7 +160,8 @@ class Entry:
         }  # fmt: skip
         exec(compile(self.source, "<te.jit>", "exec"), self._globals)
         self.call: Function = self._globals.pop("call")
-        self._can_repeat = writer.self_contained and self.program.can_repeat and capture.returns_one_array
+        one_result = capture.returns_one_array and sum(slot.source is None for slot in self.slots) == 1
+        self._can_repeat = one_result and writer.self_contained and self.program.can_repeat
 
     def changes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
         """The names of whatever keeps this trace from holding for a call."""
@@ -179,10 +180,8 @@ class Entry:
         out = np.empty((len(stacks[0]), *np.shape(like)), np.result_type(like))
         moving = [out if slot.source is None else rows.get(slot.source) for slot in self.slots]
         last = self.slots[-1].var
-        if sum(x is not None for x in moving) != len(stacks) + 1 or (last.shape, last.dtype) != (
-            out.shape[1:],
-            out.dtype,
-        ):
+        alike = (last.shape, last.dtype) == (out.shape[1:], out.dtype)
+        if not (alike and sum(x is not None for x in moving) == len(stacks) + 1):
             return None
         done = 0
 

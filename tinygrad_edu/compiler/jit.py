@@ -46,7 +46,7 @@ class Compiled:
         self._latest: Function = lambda args, kwargs: MISS  # the `call` of the one used last
         self._reasons: list[str] = []  # why each was made, the oldest first
         self._varying: set[str] = set()  # the names of what has been seen to change
-        self._postponements = 0
+        self._postponements = self._plain_calls = 0
         self._given_up = False
         self._plain_because: list[str] = []
         self._lock = threading.Lock()  # a program has one set of buffers
@@ -55,7 +55,10 @@ class Compiled:
         result = self._latest(args, kwargs)
         if result is MISS:
             return self._call_otherwise(args, kwargs)
-        return self._function(*args, **kwargs) if result is PLAIN else result
+        if result is PLAIN:
+            self._plain_calls += 1
+            return self._function(*args, **kwargs)
+        return result
 
     def _call_otherwise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result, failure = PLAIN, None
@@ -66,6 +69,7 @@ class Compiled:
             except _TracingFailed as error:
                 result, failure = PLAIN, str(error)
         if result is PLAIN:
+            self._plain_calls += not current().tracing
             result = self._function(
                 *args, **kwargs
             )  # after a failure, this most likely raises the same error
@@ -115,19 +119,24 @@ class Compiled:
         if len(self._entries) == MAX_TRACES:
             raise RunPlain(f"it has been traced {MAX_TRACES} times, and now there is {reason}")
         with self._lock:
-            capture = self._capture(args, kwargs)
+            try:
+                capture = self._capture(args, kwargs, hopeful=True)
+            except (TraceError, RunPlain, _TracingFailed):
+                if not self._varying:
+                    raise
+                capture = self._capture(args, kwargs, hopeful=False)
         entry = Entry(capture, self._lock)
         self._entries, self._latest, self._postponements = [entry, *self._entries], entry.call, 0
         self._reasons.append(reason)
         return entry
 
-    def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Capture:
+    def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any], hopeful: bool) -> Capture:
         """Trace twice. If the traces differ, the function reads something that the walk could not see."""
         try:
-            first = Capture(Walk(self._function, args, kwargs, self._varying))
+            first = Capture(Walk(self._function, args, kwargs, self._varying, hopeful))
             if written := first.rebound() - self._varying:  # such as a step count: it will differ next time
                 self._varying |= written
-                first = Capture(Walk(self._function, args, kwargs, self._varying))
+                first = Capture(Walk(self._function, args, kwargs, self._varying, hopeful))
             second = Capture(first.walk)
         except (TraceError, RunPlain):
             raise
@@ -182,13 +191,14 @@ class Compiled:
         for number, (reason, entry) in enumerate(zip(self._reasons, reversed(self._entries)), 1):
             lines.append(f"trace {number}, for {reason}")
             lines += [f"  {line}" for line in entry.program.describe().splitlines()]
-        which = "other calls run" if lines else "it runs"
-        lines += [f"{which} uncompiled, because {reason}" for reason in self._plain_because]
-        return "\n".join(lines) or "not traced yet: that happens on the first call that can be compiled"
+        if self._plain_calls:
+            reasons = "".join(f"\n  because {reason}" for reason in self._plain_because)
+            lines.append(f"calls that ran uncompiled: {self._plain_calls}{reasons}")
+        return "\n".join(lines) or "not traced yet: that happens on the first call"
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """As a method, each object gets traces of its own."""
-        if instance is None:
+        if instance is None or not isinstance(self._function, types.FunctionType | Compiled):
             return self
         if current().tracing or not isinstance(attributes := getattr(instance, "__dict__", None), dict):
             return types.MethodType(self, instance)

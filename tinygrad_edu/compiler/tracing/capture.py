@@ -67,9 +67,7 @@ class Capture:
         for place, value in self.walk.found.items():
             if place.writable and not isinstance(place, TupleItem) and place.get() is not value:
                 place.set(value)
-        recording = self._recording
-        self.calls, recording.calls, recording.thread, recording.touched = recording.calls, [], None, []
-        recording.check_callbacks, recording.failure = lambda *_: None, None
+        self.calls = self._recording.finish()
         self._tracers, self._watches, self._expected = {}, [], {}
         vars(self).pop("_contents", None)
 
@@ -82,7 +80,10 @@ class Capture:
     def _swap_in(self, undo: ExitStack) -> None:
         walk, recording = self.walk, self._recording
         for place in walk.untraceable:
-            self._swap(place, Untraceable(recording, walk.found[place], place.name))
+            value = walk.found[place]
+            self._swap(
+                place, recording.stand_ins.setdefault(id(value), Untraceable(recording, value, place.name))
+            )
         for place, value in walk.found.items():
             if place.writable and (other := self._stand_in(place, value)) is not value:
                 self._swap(place, other)
@@ -132,8 +133,9 @@ class Capture:
             self._expected[place] = None if gradient is None else self._tracer(place, gradient)
             return self._expected[place]
 
-        flag = Attribute(tensor, "_tracked", f"{variable}._tracked", name, holder.place, variable)
-        self._expected[flag] = tensor._tracked
+        for key in ("_tracked", "name"):
+            flag = Attribute(tensor, key, f"{variable}.{key}", name, holder.place, variable)
+            self._expected[flag] = flag.get()
         self._watches.append((Watch(first_read), array, place))
         return self._watches[-1][0]
 
@@ -222,7 +224,11 @@ class Capture:
     def rebound(self) -> set[str]:
         """The names of the numbers and objects that the function replaces by others."""
         found = {place.name: self.walk.found.get(place) for place in self.writes if not place.in_tensor}
-        return {name for name, x in found.items() if not (is_array(x) or isinstance(x, bool | str | None))}
+        return {
+            name
+            for name, x in found.items()
+            if not (is_array(x) or isinstance(x, bool | str | list | dict | None))
+        }
 
     def fingerprint(self) -> list[Any]:
         """Equal for two traces that do the same."""

@@ -1,5 +1,6 @@
 """A record of what is in the lists, dicts, sets and objects that a function can reach."""
 
+import inspect
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -39,7 +40,8 @@ class Contents:
     def _new_attributes(self) -> Iterator[tuple[Any, str, str]]:
         for x, name, before in self._objects:
             for key in attributes_of(x).keys() - before:
-                if (id(vars(x)), key) not in self._places and not key.startswith("__"):
+                imported = key.startswith("__") or inspect.ismodule(vars(x)[key])  # Python's own doing
+                if (id(vars(x)), key) not in self._places and not imported:
                     yield x, f"{name}.{key}", key
 
     def changed_names(self) -> list[str]:

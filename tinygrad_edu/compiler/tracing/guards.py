@@ -45,6 +45,15 @@ class Guards:
             name = self.bind(value)
             self.add(f"({place.source} is {name} or same({place.source}, {name}))", place.name)
 
+    def keys(self, variable: str, keys: list[Any], name: str) -> None:
+        """Require that a dict or a set has just these keys, in this order."""
+        if not keys:
+            self.add(f"not {variable}", name)
+        elif all(type(key) is str for key in keys):
+            self.add(f"[*{variable}] == {self.bind(keys)}", name)
+        else:
+            self.add(f"same([*{variable}], {self.bind(keys)})", name)
+
     def absence(self, place: Place) -> None:
         """Require that `place` stays empty."""
         if isinstance(place.owner, dict):

@@ -8,6 +8,7 @@ import functools
 import inspect
 import numbers
 import operator
+import os
 import sys
 import types
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from ...ops import Op
 
 # Code from these holds no state of the user's, so the walk does not read it.
 SCIENTIFIC = {"numpy", "scipy", "cupy", "cupyx", "pandas", "jax", "sklearn", "numba"}
+_HOME = os.path.dirname(os.__file__)
 _OWN_CORE = ("tinygrad_edu.ops", "tinygrad_edu.engine", "tinygrad_edu.compiler")
 # Code from these reads or changes the world outside.
 _OUTSIDE = {
@@ -31,7 +33,7 @@ OUTSIDE_BUILTINS = {"print", "input", "open", "eval", "exec", "globals", "breakp
 # Code that names one of these may reach any attribute.
 REFLECTION = {
     "vars", "getattr", "hasattr", "setattr", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple",
-    "deepcopy", "replace", "__match_args__",
+    "deepcopy", "__match_args__",
 }  # fmt: skip
 # Objects that only hold functions, and the attributes in which they hold them.
 WRAPPERS: dict[type, tuple[str, ...]] = {
@@ -72,13 +74,22 @@ def _module_of(x: Any) -> str:
         return x if isinstance(x, str) else x.__name__
     if isinstance(x, types.FunctionType):  # its own `__module__` may be that of a function that it wraps
         return str(x.__globals__.get("__name__"))
-    return str((x if isinstance(x, type) or inspect.isroutine(x) else type(x)).__module__)
+    has_own = isinstance(x, type) or (inspect.isroutine(x) and getattr(x, "__module__", None))
+    return str((x if has_own else type(x)).__module__)
 
 
 def is_trusted(x: Any) -> bool:
     """Whether `x` is code that keeps none of the user's state."""
     package = package_of(x)
-    return package in sys.stdlib_module_names or package in SCIENTIFIC or _module_of(x).startswith(_OWN_CORE)
+    return _is_standard(package) or package in SCIENTIFIC or _module_of(x).startswith(_OWN_CORE)
+
+
+def _is_standard(package: str) -> bool:
+    """Whether this is Python's own package, and not a user's file of the same name."""
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return package in sys.stdlib_module_names and (
+        not file or not file.endswith(".py") or file.startswith(_HOME)
+    )
 
 
 def is_library(x: Any) -> bool:
@@ -157,7 +168,7 @@ def slots_of(x: Any) -> list[str]:
 class Names:
     """The names that some code uses."""
 
-    every: set[str] = field(default_factory=set)  # whatever could name an attribute
+    attributes: set[str] = field(default_factory=set)
     globals: dict[str, bool] = field(default_factory=dict)  # with whether all that it does is call them
     imports: list[tuple[str, int]] = field(default_factory=list)  # with the number of leading dots
 
@@ -168,7 +179,6 @@ def names_in(code: types.CodeType) -> Names:
     names, codes = Names(), [code]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-        names.every.update(code.co_names)
         instructions = [i for i in dis.get_instructions(code) if i.opname != "EXTENDED_ARG"]
         for position, i in enumerate(instructions):
             if i.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL"):
@@ -177,5 +187,7 @@ def names_in(code: types.CodeType) -> Names:
             elif i.opname == "IMPORT_NAME":
                 names.imports.append((i.argval, instructions[position - 2].argval))
             elif i.opname in _IMPLIED or (i.opname == "COMPARE_OP" and i.argval in ("==", "!=")):
-                names.every.add(_IMPLIED.get(i.opname, "__eq__"))
+                names.attributes.add(_IMPLIED.get(i.opname, "__eq__"))
+            elif i.opcode in dis.hasname:
+                names.attributes.add(i.argval)
     return names

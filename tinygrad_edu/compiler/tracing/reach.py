@@ -36,6 +36,7 @@ _ONLY_WITH = {
 }
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _MAY_CONSTRUCT = {"type", "__class__", "replace"}  # with these, code can call a class that it does not name
+_TELLING = REFLECTION | _MAY_CONSTRUCT | {"id", "repr", "str", "format", "hash", "copy"}
 
 
 @dataclass(eq=False)
@@ -105,6 +106,8 @@ class Reach:
     def enter(self, x: Any, variable: str, place: Place) -> None:
         """Queue the places inside `x`, which later calls will know as `variable`."""
         name = place.name
+        if place.writable and inspect.isfunction(x) and x.__name__ in _TELLING:  # imported under another name
+            self.names.add(x.__name__)
         if isinstance(x, types.FunctionType):
             self._enter_function(x, place)
         elif type(x) in WRAPPERS:
@@ -135,6 +138,8 @@ class Reach:
             x._follow()
         self.holders.append(Holder(x, variable, place))
         self.add_fixed(type(x), type(x).__name__)
+        if variable in self.guards.namespace and not (is_library(type(x)) or is_trusted(type(x))):
+            self.guards.add(f"type({variable}) is {self.guards.bind(type(x))}", f"the class of {place.name}")
         if hasattr(x, "__dict__") and not isinstance(x, Tensor):  # a new attribute may hide one of the class
             attributes = (
                 self.guards.bind(vars(x)) if variable in self.guards.namespace else f"vars({variable})"
@@ -154,7 +159,7 @@ class Reach:
             return
 
         names, variable = inspection.names_in(code), self.guards.bind(function)
-        self.names |= names.every
+        self.names |= names.attributes | (names.globals.keys() & _TELLING)
         self.holders.append(Holder(function, variable, place))
         # Reloading a module in a notebook gives the old functions new code.
         self.guards.add(
@@ -177,9 +182,7 @@ class Reach:
 
     def _read_library_code(self, function: types.FunctionType) -> None:
         names = inspection.names_in(function.__code__)
-        self.names |= (
-            names.every - REFLECTION - _MAY_CONSTRUCT - {"id", "name", "repr", "str", "copy", "__eq__"}
-        )
+        self.names |= names.attributes - _TELLING - {"name", "__eq__"}
         for name in names.globals:
             self._add_code_in(function.__globals__.get(name), name)
 
@@ -189,7 +192,8 @@ class Reach:
                 f"te.jit cannot compile {function.__name__}, which imports {module}; use it outside"
             )
         for name in () if is_trusted(module) else (module, module.partition(".")[0]):
-            self.add(Item(sys.modules, name, f"{self.guards.bind(sys.modules)}[{name!r}]", name))
+            place = Item(sys.modules, name, f"{self.guards.bind(sys.modules)}[{name!r}]", name)
+            (self.add if name in sys.modules else self.guards.absence)(place)
 
     def add_named_attributes(self) -> None:
         """Queue the attributes that the code read so far could use."""
@@ -207,7 +211,7 @@ class Reach:
         if key in _ONLY_WITH:
             return not self.names.isdisjoint(_ONLY_WITH[key])
         if key.startswith("__") and key.endswith("__"):
-            return key != "__wrapped__" and inspect.isfunction(vars(x).get(key))
+            return key != "__wrapped__" and callable(vars(x).get(key))
         if key in self.names or self.names & REFLECTION:
             return not is_trusted(x) or not isinstance(x, Op) or key in ("forward", "rules")
         if _is_module(x) and "_members" in self.names:  # `parameters()` goes through all the attributes

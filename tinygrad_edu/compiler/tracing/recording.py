@@ -22,6 +22,7 @@ class Recording:
         self.thread: int | None = threading.get_ident()  # None once the run is over
         self.paused = False  # inside a call that will be replayed whole
         self.touched: list[Any] = []  # the tracers that such a call used without being given them
+        self.stand_ins: dict[int, Any] = {}  # one for each thing that has any, so that `is` still works
         self.attempting = False  # inside an op, which is better replayed whole than assumed about
 
     @property
@@ -66,6 +67,12 @@ class Recording:
         if len(self.calls) >= MAX_CALLS:
             self.decline(f"it makes more than {MAX_CALLS:,} NumPy calls")
         self.calls.append(call)
+
+    def finish(self) -> list[Call]:
+        """End the run, let go of all that refers back to this recording, and return the calls."""
+        calls, self.calls, self.touched, self.stand_ins = self.calls, [], [], {}
+        self.thread, self.failure, self.check_callbacks = None, None, lambda *_: None
+        return calls
 
     def decline(self, reason: str) -> NoReturn:
         """Give up on something that the compiler cannot do. The function will run plain."""

@@ -177,7 +177,9 @@ def _is_draw(x: Any) -> bool:
 
 def stand_in(recording: Recording, x: Any) -> Any:
     """What the function should find in place of `x`. For most things, that is `x`."""
-    return StandIn(recording, x, _replacements()[id(x)]) if id(x) in _replacements() else x
+    if id(x) not in _replacements():
+        return x
+    return recording.stand_ins.setdefault(id(x), StandIn(recording, x, _replacements()[id(x)]))
 
 
 # These are types too, so they can be stood in for only where the code does nothing but call them.

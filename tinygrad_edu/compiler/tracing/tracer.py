@@ -87,9 +87,12 @@ class Tracer(Traced):
         """A Python number has to become an array before the engine can treat it as one."""
         return record(self, "astype", as_array_of, self, self.dtype) if self._var.form == "python" else self
 
-    def copy(self, order: str = "C") -> Any:
+    def copy(self, order: Any = "C") -> Any:
         """A tracer that starts with the same value, and is written to separately."""
-        return Tracer(self.recording, self.value, self.var) if self.recording.active else snapshot(self.value)
+        if not self.recording.active:
+            return snapshot(self.value)
+        value = np.asarray(self.value, order=order) if type(self._value) is np.ndarray else self.value
+        return Tracer(self.recording, value, self.var)
 
     def tolist(self) -> Any:
         """Nested lists of tracers, one for each entry."""
@@ -111,7 +114,7 @@ class Tracer(Traced):
         if new.dtype != self.dtype or new.var.form != "array":
             new = record(self, "astype", as_array_of, new, self.dtype)
         if self.view_of is None:
-            self._value, self._var = new.value, new.var
+            self._value, self._var = _laid_out_like(self._value, new.value), new.var
         else:
             base: Any = self.view_of.base
             base[self._entries_in_base(self.view_of)] = new
@@ -191,7 +194,7 @@ class Tracer(Traced):
         return record(self, "round number", round, self, *digits)
 
     def __deepcopy__(self, memo: Any = None) -> Any:
-        return self.copy() if self._var.form != "generator" else self.fix("copies")
+        return self.copy("K") if self._var.form != "generator" else self.fix("copies")
 
     __copy__ = __deepcopy__
     __float__, __int__ = _fixing(float, "takes float() of"), _fixing(int, "takes int() of")
@@ -217,6 +220,16 @@ class Tracer(Traced):
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
     __neg__, __pos__ = _operator(operator.neg), _operator(operator.pos)
     __abs__, __invert__ = _operator(operator.abs), _operator(operator.invert)
+
+
+def _laid_out_like(old: Array, new: Array) -> Array:
+    """A write keeps an array's order in memory, which decides whether a later reshape is a view or a copy."""
+    if type(new) is not np.ndarray or old.strides == new.strides:
+        return new
+    array = np.empty_like(old)
+    array[...] = new
+    array.flags.writeable = False
+    return array
 
 
 def _window(part: Any) -> Any:

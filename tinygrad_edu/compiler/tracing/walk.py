@@ -26,10 +26,19 @@ _LONG = 16  # a list or dict of more values than this is guarded as a whole
 
 
 class Walk(Reach):
-    """All that `function(*args, **kwargs)` can reach, sorted into `inputs`, `untraceable` and `guards`."""
+    """All that `function(*args, **kwargs)` can reach, sorted into `inputs`, `untraceable` and `guards`.
+
+    A `hopeful` walk takes it that the function does not use the lists that have changed, such as a log of losses
+    whose name it happens to spell. They count as untraceable, so the trace fails if the hope was wrong.
+    """
 
     def __init__(
-        self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], varying: set[str]
+        self,
+        function: Function,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        varying: set[str],
+        hopeful: bool,
     ) -> None:
         super().__init__()
         self.function, self.args, self.kwargs = function, list(args), dict(kwargs)
@@ -38,7 +47,7 @@ class Walk(Reach):
         self.known: dict[int, Holder] = {}  # every object that is no input and no value, by its id
         self.tensors: list[Holder] = []
         self.collections: list[tuple[Any, str]] = []  # each list, dict and set, with its name
-        self._varying = varying
+        self._varying, self._hopeful = varying, hopeful
 
         self._add_arguments()
         self.add_fixed(function, getattr(function, "__name__", "the function"))
@@ -80,7 +89,7 @@ class Walk(Reach):
             self.guards.equality(place, value)
         elif isinstance(value, tuple):
             self._visit_tuple(place, value)
-        elif is_opaque(value):
+        elif is_opaque(value) or self._may_be_unused(place, value):
             self._visit_opaque(place, value)
         else:
             if isinstance(value, type):
@@ -103,13 +112,21 @@ class Walk(Reach):
             )
         return type(value) is np.random.Generator
 
+    def _may_be_unused(self, place: Place, value: Any) -> bool:
+        return (
+            self._hopeful and type(value) in (list, dict) and place.writable and place.name in self._varying
+        )
+
     def _visit_opaque(self, place: Place, value: Any) -> None:
         if not place.writable:
             raise TraceError(
                 f"te.jit cannot compile a function that is bound to `{place.name}`, {value!r:.80}. "
                 "Wrap it in a function of your own, which takes arrays and numbers."
             )
-        self.guards.kind(place, type(value))  # the function will not use it, so any other will do
+        if self._varies(place):  # the function does not use it, so any other will do
+            self.guards.kind(place, type(value))
+        else:
+            self.guards.identity(place, self.guards.bind(value))
         self.untraceable.append(place)
 
     def _visit_tuple(self, place: Place, value: tuple[Any, ...]) -> None:
@@ -176,7 +193,7 @@ class Walk(Reach):
             self.guards.add(f"len({variable}) == {len(value)}", place.name)
         else:
             keys = list(value)
-            self.guards.add(f"same([*{variable}], {bind(keys)})" if keys else f"not {variable}", place.name)
+            self.guards.keys(variable, keys, place.name)
             for key in keys:
                 self.add_fixed(key, f"a key of {place.name}")
         for i, key in enumerate(() if isinstance(value, set | frozenset) else keys):
