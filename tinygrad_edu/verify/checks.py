@@ -161,6 +161,8 @@ def _run(
     seed: int,
     error: Callable[[Fault], Exception],
 ) -> None:
+    if not isinstance(max_examples, Integral) or max_examples < 1:
+        raise ValueError(f"max_examples must be a whole number of at least 1; got {max_examples!r}")
     search.run(strategy, max_examples, seed)
     if search.fault:
         raise error(search.fault)

@@ -25,7 +25,7 @@ def describe(fault: Fault, title: str, example: Sequence[str]) -> str:
     elif isinstance(evidence, BadGradients):
         lines = [str(evidence)]
     else:
-        lines = [f"The backward pass for the {title} raised {type(evidence).__name__}: {evidence}"]
+        lines = [f"Computing the {title} raised {type(evidence).__name__}: {evidence}"]
     lines.append(f"Shapes: {shapes}; output {', '.join(map(str, point.shapes))}.")
     if cause := likely_cause(fault):
         lines.append(f"Likely cause: {cause}")

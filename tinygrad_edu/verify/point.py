@@ -53,7 +53,7 @@ def as_inputs(arguments: Sequence[Any]) -> Inputs:
     def convert(x: Any) -> Any:
         if not isinstance(x, float | list) and not hasattr(x, "__array__"):
             return x
-        array = np.array(x)
+        array = np.asarray(x).copy()
         if array.dtype.kind == "c":
             raise TypeError(f"complex inputs cannot be checked, but one has dtype {array.dtype}")
         return array.astype(np.float64) if is_float(array) else array if hasattr(x, "shape") else x
@@ -137,7 +137,7 @@ class Point:
             )
         claimed = {}
         for i, grad in zip(self.floats, grads):
-            claimed[i] = np.zeros_like(inputs[i]) if grad is None else np.array(grad)
+            claimed[i] = np.zeros_like(inputs[i]) if grad is None else np.asarray(grad)
             if claimed[i].shape != inputs[i].shape:
                 raise BadGradients(
                     f"The gradient of {self.subject.name(i)} has the wrong shape.\n"

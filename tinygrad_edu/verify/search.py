@@ -18,6 +18,7 @@ from .point import Inputs, Point, Subject, as_inputs, largest
 from .report import Inconclusive
 from .strategies import upstream
 
+ROUND = 10  # examples
 MAX_SHRINKS = 400  # examples tried after the first fault; Hypothesis alone may go on for minutes
 
 
@@ -41,8 +42,12 @@ class Search:
         self.sizes: list[float] = []  # of the gradients so far, per unit of upstream gradient
 
     def run(self, inputs: st.SearchStrategy[Any], max_examples: int, seed: int) -> None:
-        """Search, whatever Hypothesis profile is loaded."""
+        """Search in short rounds. In a long one, Hypothesis mostly varies earlier examples, and meets few shapes."""
+        for done in range(0, max_examples, ROUND):
+            if not self.fault:
+                self._round(inputs, min(ROUND, max_examples - done), seed + 1_000_003 * done)
 
+    def _round(self, inputs: st.SearchStrategy[Any], max_examples: int, seed: int) -> None:
         @hypothesis.seed(seed)
         @hypothesis.settings(
             hypothesis.settings.get_profile("default"),

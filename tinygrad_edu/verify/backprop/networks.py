@@ -50,14 +50,12 @@ def draw(sizes: Sizes, activation: str | Sequence[str], task: str, rng: np.rando
     def numbers(shape: tuple[int, int], most: float) -> Array:
         return np.asarray(rng.integers(1, int(10 * most) + 1, shape) * rng.choice([-1, 1], shape) / 10)
 
-    if task == "multiclass":
-        Y = np.eye(widths[-1])[:, rng.integers(widths[-1], size=m)]
-    else:
-        Y = (
-            numbers((widths[-1], m), 2)
-            if task == "regression"
-            else rng.integers(2, size=(widths[-1], m)) * 1.0
-        )
+    k = widths[-1]
+    targets: dict[str, Array] = {
+        "regression": numbers((k, m), 2),
+        "binary": rng.integers(2, size=(k, m)).astype(float),
+        "multiclass": np.eye(k)[:, rng.integers(k, size=m)],
+    }
     X, Ws = numbers((widths[0], m), 1.5), list[Array]()
     a: Array = X
     for (n_in, n_out), g in zip(
@@ -70,7 +68,7 @@ def draw(sizes: Sizes, activation: str | Sequence[str], task: str, rng: np.rando
             z, most = W[:, :1] + W[:, 1:] @ a, 0.9 * most
         Ws.append(W)
         a = g.value(z) if g else z
-    return Network(Ws, X, Y, activation, task)
+    return Network(Ws, X, targets[task], activation, task)
 
 
 def panel(depth: int, task: str, rng: np.random.Generator) -> Iterator[Sizes]:
