@@ -51,6 +51,8 @@ def _casts(name: str, call: Call, types: list[Any]) -> list[Any] | None:
         return None
     if isinstance(call.function, np.ufunc) and call.function is not ufunc:  # SciPy has a log1p of its own
         return None
+    if name == "lcm":  # its code and gcd's cannot share a kernel
+        return None
     *dtypes, result = ufunc.resolve_dtypes((*types, None))
     return dtypes if result == dtype and len(set(dtypes)) == 1 else None
 

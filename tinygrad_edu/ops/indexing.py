@@ -21,10 +21,15 @@ def _fill(key: Key, arrays: Sequence[Array]) -> Key:
 
 
 def _add_at(buffer: Array, g: Array, arrays: Sequence[Array], key: Key) -> None:
-    if arrays:
-        np.add.at(buffer, _fill(key, arrays), g)  # += would count a repeated position only once
-    else:
+    if not arrays:
         buffer[key] += g
+    elif len(key) == 1:
+        np.add.at(buffer, arrays[0], g)  # += would count a repeated position only once
+    elif isinstance(buffer, np.ndarray):
+        np.add.at(buffer, _fill(key, arrays), g)
+    else:  # CuPy takes no tuple here, so the entries are numbered
+        numbers = np.arange(buffer.size, like=buffer).reshape(buffer.shape)
+        np.add.at(buffer.reshape(-1), numbers[_fill(key, arrays)], g)
 
 
 def _scatter_add(g: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:

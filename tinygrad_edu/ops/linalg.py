@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .constants import beside, flat
+from .devices import device_of, spoiled
 from .op import NUMPY, Array, Op, as_array, as_floats, implements, primitive
 from .reductions import products_before, root
 from .selection import keep
@@ -81,6 +82,12 @@ class SlogdetResult(NamedTuple):
 NUMPY[np.linalg.slogdet] = lambda a: SlogdetResult(det_sign(a), log_abs_det(a))
 
 
+def _cholesky(a: Array) -> Array:
+    out = np.linalg.cholesky(a)
+    # Where NumPy raises, CuPy stops at the pivot that is not positive, and returns what it has.
+    return out if device_of(a) == "cpu" else spoiled(out, _each((out.diagonal(0, -2, -1) > 0).all(axis=-1)))
+
+
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     # NumPy reads only the lower triangle of `a`, so only that triangle has a gradient.
     lower_half = np.tril(np.ones_like(out)) - _identity(out) / 2
@@ -89,7 +96,7 @@ def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     return lower_half * (s + _t(s))
 
 
-lower_cholesky = primitive("cholesky", np.linalg.cholesky, _cholesky_rule)
+lower_cholesky = primitive("cholesky", _cholesky, _cholesky_rule)
 
 
 @implements(np.linalg.cholesky)
