@@ -8,6 +8,7 @@ from ..engine import Tensor, no_grad
 from ..nn import MLP, Module
 from ..ops import Array
 from ..ops.activations import sigmoid, softmax, softmax_op
+from ..ops.devices import move
 from ._canvas import COLOURS, Plot, matplotlib, scatter, shades, styled
 from ._passes import check_mlp, examples, numbers, run
 from .picture import INK, MUTED
@@ -46,7 +47,7 @@ def _predictions(model: Any, rows: Array, classify: bool) -> Array:
             f"the model must be an nn.Module or have a predict method, unlike {type(model).__name__}"
         )
     with no_grad(), model.evaluating():
-        out = model(rows)
+        out = model(move(rows, next((p.device for p in model.parameters()), "cpu")))
         if classify and out.op not in (sigmoid, softmax_op):
             out = sigmoid(out) if out.size == len(rows) else softmax(out)
     return numbers(out).reshape(len(rows), -1)
@@ -59,7 +60,7 @@ class _Targets(NamedTuple):
 
 
 def _targets(model: Any, y: Any, count: int) -> _Targets:
-    y = y.numpy() if isinstance(y, Tensor) else np.asarray(y)
+    y = y.numpy() if isinstance(y, Tensor) else np.asarray(move(y, "cpu"))
     if y.ndim not in (1, 2) or len(y) != count:
         raise ValueError(f"x has {count} examples, but y has shape {y.shape}; give one target for each")
     if y.size > count and not np.allclose(y.sum(axis=1), 1):
