@@ -224,15 +224,15 @@ def where(condition, x, y):
 def solve(a, b):
     if b.ndim > 1 and a.shape[:-1] != b.shape[:-1]:
         raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
-    return _unchecked(np.linalg.solve, b * np.inf, a, b)
+    return _unchecked(np.linalg.solve, lambda: b * np.inf, a, b)
 
 
 def inv(a):
-    return _unchecked(np.linalg.inv, a * np.inf, a)
+    return _unchecked(np.linalg.inv, lambda: a * np.inf, a)
 
 
 def cholesky(a):
-    return _unchecked(np.linalg.cholesky, -abs(np.tril(a)), a)
+    return _unchecked(np.linalg.cholesky, lambda: -abs(np.tril(a)), a)
 
 
 def _unchecked(function, rubbish, *arrays):
@@ -240,7 +240,7 @@ def _unchecked(function, rubbish, *arrays):
     try:
         return _compute(function, *arrays)
     except np.linalg.LinAlgError:
-        return rubbish
+        return rubbish()
 
 
 def fuse(function):
