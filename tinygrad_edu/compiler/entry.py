@@ -153,7 +153,7 @@ class Entry:
         self.source, self.slots = writer.source, writer.slots
         self.program: Any = (DeviceProgram if on_device else Program)(self.slots, capture.calls)
         self._conditions = {"current() == mode": "no_grad", **capture.guards.conditions}
-        self._globals = capture.guards.namespace | {
+        self._globals: dict[str, Any] = capture.guards.namespace | {
             "run": self.program.run, "refit": self.program.refit, "MISS": MISS, "PLAIN": PLAIN, "lock": lock,
             "current": current, "mode": current(), "empty": np.empty, "array": np.array,
             "getrefcount": sys.getrefcount,

@@ -107,7 +107,7 @@ class Compiled:
                 if not isinstance(why, NotYet) or self._postponements >= MAX_POSTPONEMENTS:
                     self._give_up(str(why))
                 return PLAIN
-        result = entry.call(args, kwargs)
+            result = entry.call(args, kwargs)
         return PLAIN if result is MISS else result
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:

@@ -1,5 +1,7 @@
 """Users' own ops inside a compiled function: traced into where that works, and otherwise replayed whole."""
 
+import types
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -90,3 +92,23 @@ def test_a_function_that_numpy_calls_back():
         yield f(X, 1.0), f(X * 2, 2.0), g(X, 1.0), g(X, 2.0)
 
     assert play(scenario).compiled == 2
+
+
+@pytest.mark.parametrize("home", ["closure", "option"])
+def test_a_replayed_op_that_leaves_something_in_a_local_object(home):
+    def loss(x):
+        saved = types.SimpleNamespace()
+
+        def forward(x, notes=None):
+            (notes or saved).slope = norm.pdf(x)
+            return norm.cdf(x)
+
+        cdf = te.Op("cdf", forward, lambda g, out, x, notes=None: g * saved.slope)
+        return (cdf(x, notes=saved) if home == "option" else cdf(x)).sum()
+
+    def scenario(jit):
+        f = jit(te.grad(loss))
+        yield f(X), f(X / 2)
+
+    (warning,) = play(scenario).warnings
+    assert "shares an object" in warning

@@ -6,6 +6,7 @@ import random
 import sys
 import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter
 
 import numpy as np
@@ -56,6 +57,7 @@ REFUSED = [
     (lambda x: [x * k for k in batches], "`batches`"),
     (lambda x: x * time.time(), "`time`"),
     (lambda x: x * perf_counter(), "`perf_counter`"),
+    (lambda x: list(ThreadPoolExecutor().map(np.sin, x)), "`ThreadPoolExecutor`"),
     (imports_a_clock, "imports time"),
     (lambda x: print("hello"), "`print`"),
     (lambda x: logger.warning("hello"), "`logger`"),

@@ -552,3 +552,36 @@ def test_a_function_with_a_cache_of_its_own(jit):
     for i in range(3):
         yield f(X), mask(3)
         mask(3)[0] = i
+
+
+@compiles(traces=2)
+def test_a_replaced_method_of_the_library(jit):
+    layer = nn.ReLU()
+    f = jit(lambda method, x: method(x) + layer(x))
+    yield [f(layer.__call__, X) for _ in range(10)]
+    with mock.patch.object(nn.ReLU, "forward", lambda self, x: x * 2):
+        yield f(layer.__call__, X)
+
+
+@compiles(traces=2)
+def test_an_attribute_that_becomes_a_parameter(jit):
+    model = nn.Module()
+    model.extra = 3
+    f = jit(lambda x: x + sum(p.sum() for p in model.parameters()))
+    yield f(X)
+    model.extra = nn.Parameter(X)
+    yield f(X)
+
+
+@compiles(traces=3)
+def test_state_that_only_a_comparison_or_an_enum_reads(jit):
+    class Kind(enum.Enum):
+        ONE = 1
+
+        def apply(self, x):
+            return x * (a == b)
+
+    a, b, kind = types.SimpleNamespace(k=1), types.SimpleNamespace(k=1), Kind.ONE
+    f = jit(lambda x: kind.apply(x))
+    for a.k in (1, 2, 1):
+        yield f(X)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as te
-from tests.compiler.front.harness import X, batch, compiles, mlp, outcome, play, training
+from tests.compiler.front.harness import X, batch, compiles, mlp, outcome, play, runs_plain, training
 from tinygrad_edu import nn, optim
 
 
@@ -422,3 +422,54 @@ def test_a_compiled_forward_method_inside_a_compiled_step(jit):
     yield model(X)
     for _ in range(2):
         yield step(*batch()), model(X)
+
+
+@pytest.mark.parametrize("kind", [optim.CosineAnnealingLR, optim.StepLR])
+def test_a_schedule_stepped_inside_the_function(kind):
+    def scenario(jit):
+        model, opt, inner = training(lambda f: f)
+        schedule = kind(opt, 3)
+        step = jit(lambda x, y: (inner(x, y), schedule.step()))
+        for _ in range(10):
+            yield step(*batch()), model, opt.lr
+
+    log = play(scenario)
+    assert (log.traces, log.compiled, log.warnings) == (1, 10, [])
+
+
+@compiles(traces=3)
+def test_activations_kept_on_the_model(jit):
+    class Net(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(3, 2, dtype=float, rng=0)
+
+        def forward(self, x):
+            self.a = te.sigmoid(self.layer(x))
+            self.z = self.a * 2
+            return self.z
+
+    net, _, step = training(jit, Net())
+    for i in range(12):
+        yield step(*batch(seed=i)), net.a, net.z
+
+
+@runs_plain("the graph of p")
+def test_a_loss_on_a_sigmoid_from_outside(jit):
+    p = te.sigmoid(te.tensor(np.float32([30])))
+    yield jit(lambda y: nn.binary_cross_entropy(p, y))(np.zeros(1))
+
+
+@compiles(traces=1)
+def test_a_second_model_that_follows_the_first(jit):
+    model, _, inner = training(lambda f: f)
+    average, latest = mlp(1), mlp(2)
+
+    @jit
+    def step(x, y):
+        inner(x, y)
+        latest.load_state_dict(model.state_dict())
+        for a, p in zip(average.parameters(), model.parameters()):
+            a.data = 0.9 * a.data + 0.1 * p.data
+
+    for _ in range(3):
+        yield step(*batch()), average, latest

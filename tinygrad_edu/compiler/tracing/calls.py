@@ -13,6 +13,7 @@ from ...ops.devices import device_of
 from ...ops.op import Wrapper
 from ..errors import TraceError
 from ..trace import Call, Var, assume, is_array
+from .inspection import is_value
 from .recording import Recording
 from .replays import written
 
@@ -77,15 +78,19 @@ class Traced(Wrapper):
         self._refresh()
         return self._var
 
-    def fix(self, what: str) -> Any:
-        """The value itself. The trace then holds only while the value stays the same."""
+    def fix(self, what: str, decides: bool = True) -> Any:
+        """The value itself. The trace then holds only while the value stays the same.
+
+        That is no use for data. If the data `decides` what the function does, no trace could repeat it. If it only
+        goes where tracers cannot follow, the function is sound, and can run plain.
+        """
         recording = self.recording
         if recording.active and not (var := self.var).constant:
             if not var.settled or (recording.attempting and (var.form, var.dtype) != ("python", bool)):
-                recording.refuse(
-                    f"{what} a value that depends on its array arguments or on a random draw",
-                    "Choose with np.where, read numbers with .item(), or return the value and use it outside.",
-                )
+                what += " a value that depends on its array arguments or on a random draw"
+                if not decides or var.form == "generator":
+                    recording.decline(f"it {what}; a te.Op can wrap code that cannot be traced")
+                recording.refuse(what, "Choose with np.where, or return the value and use it outside.")
             recording.add(Call("assume", assume, (var, snapshot(self.value)), {}, [Var.of(True, True)]))
         return self.value
 
@@ -166,7 +171,11 @@ def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwarg
 
 
 def _is_callback(x: Any) -> bool:
-    return callable(x) and not isinstance(x, type | np.ufunc | types.BuiltinFunctionType)
+    """Whether a call can run the user's code, or keep something, through its argument `x`."""
+    is_data = is_traced(x) or is_array(x) or is_value(x)
+    return not (
+        is_data or isinstance(x, type | np.ufunc | types.BuiltinFunctionType | type(np.c_) | type(np.r_))
+    )
 
 
 def _share_memory(a: Any, b: Any) -> bool:
@@ -216,7 +225,7 @@ def _record_write(
     kwargs: dict[str, Any],
 ) -> Any:
     """A trace has no writes: the call writes into a copy, and the tracer takes that as its value."""
-    target = kwargs[where] if isinstance(where, str) else args[where] if where < len(args) else None
+    target: Any = kwargs[where] if isinstance(where, str) else args[where] if where < len(args) else None
     if not is_traced(target):
         tracer.recording.decline(f"it writes with {name} into an array that the trace does not follow")
     write = written(function, where)

@@ -18,7 +18,7 @@ from ...ops import Function
 from ..errors import NotYet, RunPlain, TraceError
 from ..trace import Var, is_array
 from .calls import is_traced
-from .contents import Contents
+from .contents import Contents, keeps_nothing
 from .inspection import OUTSIDE_BUILTINS, is_value
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .places import MISSING, Attribute, Place, TupleItem
@@ -136,7 +136,8 @@ class Capture:
         for key in ("_tracked", "name"):
             flag = Attribute(tensor, key, f"{variable}.{key}", name, holder.place, variable)
             self._expected[flag] = flag.get()
-        self._watches.append((Watch(first_read), array, place))
+        earlier_values = Untraceable(self._recording, np.empty(0), f"the graph of {name}")
+        self._watches.append((Watch(first_read, earlier_values), array, place))
         return self._watches[-1][0]
 
     def _run(self) -> Any:
@@ -161,6 +162,10 @@ class Capture:
     def _check_callbacks(self, name: str, functions: list[Function]) -> None:
         """A replayed function sees the state as it was before the call. That must be all that it needs."""
         known = all(id(function) in self.walk.known for function in functions)
+        if not all(keeps_nothing(function, self.walk.known) for function in functions):
+            self._recording.decline(
+                f"{name} cannot be traced, and shares an object with the rest of the call"
+            )
         untouched = {id(tracer) for tracer, given in self._tracers.values() if tracer._var is given.var}
         for tracer in self._recording.touched:
             as_found = known and id(tracer) in untouched and tracer._var.form != "generator"

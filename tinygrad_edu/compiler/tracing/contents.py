@@ -1,14 +1,18 @@
 """A record of what is in the lists, dicts, sets and objects that a function can reach."""
 
+import functools
 import inspect
 import operator
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from ..errors import NotYet
+from .calls import is_traced
+from .inspection import SCIENTIFIC, is_trusted, is_value, package_of
 from .places import MISSING, set_attribute
 from .reach import attributes_of
 from .recording import Recording
+from .stand_ins import StandIn, Untraceable
 from .walk import Walk
 
 
@@ -74,3 +78,17 @@ def _refill(collection: Any, items: dict[Any, Any]) -> None:
             collection[key] = value
     else:
         (collection.update if isinstance(collection, set) else collection.extend)(items.values())
+
+
+def keeps_nothing(x: Any, known: Container[int]) -> bool:
+    """Whether code that is given `x` can leave nothing in it, other than in the objects whose ids are `known`."""
+    if id(x) in known or type(x) in (StandIn, Untraceable) or is_traced(x) or is_value(x):
+        return True
+    if package_of(x) in SCIENTIFIC:
+        return callable(x)
+    if inspect.ismethod(x):
+        return keeps_nothing(x.__self__, known)
+    if inspect.isfunction(x):
+        held = [*(cell.cell_contents for cell in x.__closure__ or ()), *(x.__defaults__ or ())]
+        return all(y is x or keeps_nothing(y, known) for y in held)
+    return callable(x) and is_trusted(x) and not isinstance(x, functools.partial)

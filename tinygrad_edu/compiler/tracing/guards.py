@@ -1,5 +1,6 @@
 """Guards: Python conditions, checked on every call, that hold for as long as a trace is still right."""
 
+import inspect
 from typing import Any
 
 from .inspection import same
@@ -27,7 +28,8 @@ class Guards:
     def identity(self, place: Place, variable: str) -> None:
         """Require that `place` holds the very object that `variable` names."""
         if place.source != variable:
-            self.add(f"{place.source} is {variable}", place.name)
+            is_method = inspect.ismethod(self.namespace.get(variable))  # each `obj.method` is a new object
+            self.add(f"{place.source} {'==' if is_method else 'is'} {variable}", place.name)
 
     def kind(self, place: Place, kind: type) -> str:
         """Require only that `place` holds an object of type `kind`. Returns a variable that names the object."""

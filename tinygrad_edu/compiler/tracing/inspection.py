@@ -23,12 +23,13 @@ from ...ops import Op
 SCIENTIFIC = {"numpy", "scipy", "cupy", "cupyx", "pandas", "jax", "sklearn", "numba"}
 _HOME = os.path.dirname(os.__file__)
 _OWN_CORE = ("tinygrad_edu.ops", "tinygrad_edu.engine", "tinygrad_edu.compiler")
-# Code from these reads or changes the world outside.
-_OUTSIDE = {
-    "time", "datetime", "random", "_random", "secrets", "uuid", "os", "posix", "nt", "sys", "io", "_io", "pathlib",
-    "logging", "warnings", "_warnings", "socket", "subprocess", "threading", "pprint", "tqdm", "torch",
-    "matplotlib", "IPython", "mpi4py", "shutil", "tempfile",
+# These only compute. The rest of Python's own packages may read or change the world outside.
+_PURE = {
+    "abc", "argparse", "bisect", "builtins", "cmath", "collections", "collections_abc", "contextlib",
+    "copy", "dataclasses", "decimal", "enum", "fractions", "functools", "heapq", "itertools", "json", "math",
+    "numbers", "operator", "re", "reprlib", "statistics", "string", "textwrap", "types", "typing",
 }  # fmt: skip
+_OUTSIDE = {"IPython", "dask", "joblib", "matplotlib", "mpi4py", "torch", "tqdm"}
 OUTSIDE_BUILTINS = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "__import__"}
 # Code that names one of these may reach any attribute.
 REFLECTION = {
@@ -48,7 +49,7 @@ COLLECTIONS = (list, dict, set, frozenset, collections.deque)
 
 _VALUES = (type(None), type(...), str, bytes, numbers.Number, range, slice, enum.Enum, np.dtype, np.generic)
 _READABLE = (types.FunctionType, types.ModuleType, type, functools.partial, Op, Tensor, tuple, *COLLECTIONS)
-_STATELESS = (
+_STATELESS: tuple[type, ...] = (
     np.ufunc,
     type(no_grad()),
     *map(type, (np.r_, np.c_, np.s_)),
@@ -94,12 +95,14 @@ def _is_standard(package: str) -> bool:
 
 def is_library(x: Any) -> bool:
     """The layers and optimizers: their code is read, but nobody rebinds their globals or their methods."""
-    return package_of(x) == "tinygrad_edu"
+    # A schedule computes with Python's numbers, so it needs the stand-ins that users' code gets.
+    return package_of(x) == "tinygrad_edu" and _module_of(x) != "tinygrad_edu.optim.schedules"
 
 
 def is_outside(x: Any) -> bool:
     """Whether `x` reads or changes the world outside Python's objects."""
-    return package_of(x) in _OUTSIDE
+    package = package_of(x)
+    return package in _OUTSIDE or (_is_standard(package) and package.removeprefix("_") not in _PURE)
 
 
 def is_value(x: Any) -> bool:

@@ -20,7 +20,9 @@ from .places import Place, set_attribute
 from .recording import Recording
 from .stand_ins import StandIn, Untraceable
 from .walk import REMEMBERED_OPS, Walk
-from .watching import EDGE, own_class
+from .watching import own_class
+
+EDGE = Op("jit", np.positive)  # the op of a tensor whose graph is on the other side of a compiled call
 
 
 @dataclass(eq=False)
@@ -100,7 +102,7 @@ def _with_attributes(x: Any, keys: list[str], *values: Any) -> Any:
     return x
 
 
-def _sequence(kind: type, *items: Any) -> Any:
+def _sequence(kind: Any, *items: Any) -> Any:
     return tuple.__new__(kind, items) if issubclass(kind, tuple) else kind(items)
 
 

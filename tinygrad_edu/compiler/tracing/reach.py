@@ -11,6 +11,7 @@ import inspect
 import keyword
 import sys
 import types
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +35,7 @@ _ONLY_WITH = {
     "__eq__": frozenset({"__eq__", "index", "count"}),
     "__hash__": frozenset({"__eq__", "hash", "get"}),
 }
+_PATCHABLE = {"forward", "loss", "step", "change"}  # the library's methods that someone might replace
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 _MAY_CONSTRUCT = {"type", "__class__", "replace"}  # with these, code can call a class that it does not name
 _TELLING = REFLECTION | _MAY_CONSTRUCT | {"id", "repr", "str", "format", "hash", "copy"}
@@ -123,7 +125,7 @@ class Reach:
             if not is_trusted(x) and (isinstance(x, type) or not is_library(x)):
                 self.holders.append(Holder(x, variable, place))
                 for base in (*getattr(x, "__bases__", ()), type(x)):
-                    self.add_fixed(base, base.__name__)
+                    self._add_code_in(base, base.__name__)
         elif isinstance(x, Op):
             if not x.builtin:
                 self.names |= {"forward", "rules"}
@@ -212,7 +214,8 @@ class Reach:
             return not self.names.isdisjoint(_ONLY_WITH[key])
         if key.startswith("__") and key.endswith("__"):
             return key != "__wrapped__" and callable(vars(x).get(key))
-        if key in self.names or self.names & REFLECTION:
+        compared = type(x) is types.SimpleNamespace and not self.names.isdisjoint({"__eq__", "repr"})
+        if key in self.names or self.names & REFLECTION or compared:
             return not is_trusted(x) or not isinstance(x, Op) or key in ("forward", "rules")
         if _is_module(x) and "_members" in self.names:  # `parameters()` goes through all the attributes
             value = getattr(x, "__dict__", {}).get(key)
@@ -226,8 +229,7 @@ class Reach:
         elif key not in getattr(x, "__dict__", ()):
             self.add(Attribute(x, key, f"{variable}.{key}", name, holder.place, variable))
         else:
-            source = f"{variable}.{key}" if _is_read_directly(x, key) else f"vars({variable})[{key!r}]"
-            self.add(Item(vars(x), key, source, name, holder.place, variable))
+            self.add(Item(vars(x), key, _source(x, variable, key), name, holder.place, variable))
 
     def _add_class_member(self, kind: type, key: str, name: str) -> None:
         member, holder = vars(kind)[key], self.guards.bind(kind)
@@ -241,33 +243,43 @@ class Reach:
             self.add(Attribute(kind, key, f"{self.guards.bind(vars(kind))}[{key!r}]", name, holder=holder))
 
     def guard_additions(self) -> None:
-        """Guard against new attributes where the number of attributes is no guide."""
+        """Guard against new attributes, where the number of attributes is no guide."""
         for holder in self.holders:
-            x, name, bind = holder.value, f"the attributes of {holder.place.name}", self.guards.bind
-            if isinstance(x, type) and not is_library(x):  # a subclass may come to override what it inherits
-                inherited = {key for base in x.__mro__[1:] if not is_trusted(base) for key in vars(base)}
-                for key in sorted((inherited & self.names) - vars(x).keys()):
-                    self.guards.add(f"{key!r} not in {bind(vars(x))}", name)
-            if self.names & {"hasattr", "getattr"} and not (isinstance(x, type) and is_library(x)):
-                if isinstance(x, Tensor):
-                    self.guards.add(
-                        f"[*{bind(own_attributes)}({holder.variable})] == {[*own_attributes(x)]}", name
-                    )
-                elif isinstance(x, type | types.ModuleType | types.FunctionType):
-                    self.guards.add(f"len({bind(vars(x))}) == {len(vars(x))}", name)
-            if isinstance(x, Tensor) and "name" in self.names:
-                self.guards.add(
-                    f"{holder.variable}.name == {bind(x.name)}", f"the name of {holder.place.name}"
-                )
+            for condition in self._without_additions(holder):
+                self.guards.add(condition, f"the attributes of {holder.place.name}")
+
+    def _without_additions(self, holder: Holder) -> Iterator[str]:
+        x, variable = holder.value, holder.variable
+        bind, probes = self.guards.bind, self.names & {"hasattr", "getattr"}
+        if isinstance(x, Tensor):
+            if probes:
+                yield f"[*{bind(own_attributes)}({variable})] == {[*own_attributes(x)]}"
+            if "name" in self.names:
+                yield f"{variable}.name == {bind(x.name)}"
+        elif not isinstance(x, type | types.ModuleType | types.FunctionType):
+            for key in sorted(_PATCHABLE & self.names):
+                if inspect.isfunction(method := getattr(type(x), key, None)) and is_library(method):
+                    yield f"{bind(type(x))}.{key} is {bind(method)}"
+            if _is_module(x) and "_members" in self.names:  # what holds no weights now must not come to
+                for key in sorted(attributes_of(x).keys() - holder.done - {"training"}):
+                    yield f"type({_source(x, variable, key)}) is {bind(type(vars(x)[key]))}"
+        elif not is_library(x):
+            if probes:
+                yield f"len({bind(vars(x))}) == {len(vars(x))}"
+            bases = [base for base in getattr(x, "__mro__", ())[1:] if not is_trusted(base)]
+            inherited = {key for base in bases for key in vars(base)} - vars(x).keys()
+            for key in sorted(inherited & self.names):  # a subclass may come to override these
+                yield f"{key!r} not in {bind(vars(x))}"
 
 
-def _is_read_directly(x: Any, key: str) -> bool:
-    """Whether `x.key` reads and writes the entry in `vars(x)`, and runs no code of the user's."""
+def _source(x: Any, variable: str, key: str) -> str:
+    """The expression for an entry of `vars(x)`. The quicker `x.key` will do if it runs no code of the user's."""
     kind = type(x)
     hooks = (getattr(kind, hook, None) for hook in ("__getattribute__", "__getattr__", "__setattr__"))
-    return (
+    direct = (
         key.isidentifier()
         and not keyword.iskeyword(key)
         and not any(map(inspect.isfunction, hooks))
         and not inspect.isdatadescriptor(inspect.getattr_static(kind, key, None))
     )
+    return f"{variable}.{key}" if direct else f"vars({variable})[{key!r}]"

@@ -23,10 +23,11 @@ from .recording import Recording
 from .tracer import Tracer
 from .watching import own_class
 
+_WITHOUT_LEFTOVERS: dict[Function, Function] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
 USE_A_GENERATOR = "Make rng = np.random.default_rng() outside the function, and draw from that."
 
 
-def _refusing(function: Function) -> Function:
+def _refusing(function: Any) -> Function:
     def use(self: "Untraceable", *args: Any, **kwargs: Any) -> Any:
         recording, value, name = object.__getattribute__(self, "_about")
         # An op that is replayed whole can use an object of SciPy's, say, since it will do so on every call.
@@ -51,7 +52,7 @@ class Untraceable:
         object.__setattr__(self, "_about", (recording, value, name))
 
     __getattribute__, __setattr__ = _refusing(getattr), _refusing(setattr)
-    __iter__, __next__, __len__, __bool__ = map(_refusing, (iter, next, len, bool))
+    __iter__, __next__, __len__, __bool__ = map(_refusing, [iter, next, len, bool])
     __repr__, __float__, __index__, __hash__ = map(_refusing, (repr, float, operator.index, hash))
     __call__, __eq__, __contains__ = map(_refusing, (operator.call, operator.eq, operator.contains))
     __getitem__, __setitem__ = _refusing(operator.getitem), _refusing(operator.setitem)
@@ -76,6 +77,10 @@ class StandIn:
             return self._traced(self._recording, self.real, *args, **kwargs)
         return self.real(*args, **kwargs)
 
+    def __getitem__(self, key: Any) -> Any:
+        tracer = _first_tracer(key)  # as in np.c_[ones, x]
+        return self.real[key] if tracer is None else record(tracer, "join", operator.getitem, self.real, key)
+
     def __instancecheck__(self, x: Any) -> bool:
         return isinstance(x, self.real)
 
@@ -86,12 +91,14 @@ def _first_tracer(tree: Any) -> Any:
 
 def _make(recording: Recording, function: Function, *args: Any, **kwargs: Any) -> Any:
     """A new array is a tracer, so that the function can fill it, or index it with a tracer."""
-    if is_traced(kwargs.get("like")) or (args and is_traced(args[0]) and function.__name__.endswith("_like")):
+    if is_traced(kwargs.get("like")) or (
+        args and is_traced(args[0]) and function.__name__.endswith(("_like", "diag"))
+    ):
         return function(*args, **kwargs)
     if function is np.full and len(args) > 1 and is_traced(args[1]):
         return record(args[1], "full", function, fixed(args[0], "takes a shape from"), *args[1:], **kwargs)
     args, kwargs = fixed((args, kwargs), f"calls np.{function.__name__} on")
-    function = {np.empty: np.zeros, np.empty_like: np.zeros_like}.get(function, function)  # so traces agree
+    function = _WITHOUT_LEFTOVERS.get(function, function)  # so that two traces agree
     return _as_constant(recording, function(*args, **kwargs))
 
 
@@ -118,6 +125,13 @@ def _convert(recording: Recording, function: Function, x: Any, *args: Any, **kwa
     return record(tracer, function.__name__, function, x, *args, **kwargs)
 
 
+def _reduce(recording: Recording, function: Function, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """`np.mean` and its relatives, which NumPy does not hand to the tracers in a list."""
+    if isinstance(x, list | tuple) and _first_tracer(x) is not None:
+        x = _convert(recording, np.array, x)
+    return function(x, *args, **kwargs)
+
+
 def _on_numbers(recording: Recording, function: Function, *args: Any, **kwargs: Any) -> Any:
     """`float`, `int`, and the functions of `math`, which would otherwise need the number itself."""
     if not current().differentiating:  # there, a tensor has an objection of its own
@@ -130,9 +144,13 @@ def _on_numbers(recording: Recording, function: Function, *args: Any, **kwargs: 
 
 
 def _type(recording: Recording, function: Function, *args: Any) -> Any:
-    if len(args) == 1 and (is_traced(args[0]) or isinstance(args[0], Tensor)):
+    if len(args) == 1 and (is_traced(args[0]) or isinstance(args[0], Untraceable | Tensor)):
         return own_class(args[0].__class__)
     return function(*args)
+
+
+def _hasattr(recording: Recording, function: Function, x: Any, name: str) -> Any:
+    return function(x.value if is_traced(x) else x, name)
 
 
 def _new_generator(recording: Recording, function: Function, seed: Any = None) -> Any:
@@ -154,10 +172,11 @@ def _use_file(recording: Recording, function: Function, *args: Any, **kwargs: An
 @functools.cache
 def _replacements() -> dict[int, Function | None]:
     """For the id of each module and function that needs a stand-in, what the stand-in does when it is called."""
-    makers = "zeros ones empty full eye identity arange linspace zeros_like ones_like empty_like full_like"
+    makers = "zeros ones empty full eye identity tri diag arange linspace zeros_like ones_like empty_like full_like"
     groups: list[tuple[Function | None, Any, list[str]]] = [
         (_make, np, makers.split()),
         (_convert, np, ["array", "asarray", "asanyarray", "ascontiguousarray"]),
+        (_reduce, np, ["sum", "mean", "prod", "max", "min", "std", "var", "median"]),
         (_use_file, np, ["load", "loadtxt", "fromfile", "genfromtxt", "save", "savez", "savetxt"]),
         (
             _on_numbers,
@@ -168,7 +187,7 @@ def _replacements() -> dict[int, Function | None]:
         (_new_generator, np.random, ["default_rng"]),
     ]
     table = {id(getattr(module, name)): traced for traced, module, names in groups for name in names}
-    return table | dict.fromkeys(map(id, (np, np.random, math)))
+    return table | dict.fromkeys(map(id, (np, np.random, math, np.r_, np.c_)))
 
 
 def _is_draw(x: Any) -> bool:
@@ -182,5 +201,5 @@ def stand_in(recording: Recording, x: Any) -> Any:
     return recording.stand_ins.setdefault(id(x), StandIn(recording, x, _replacements()[id(x)]))
 
 
-# These are types too, so they can be stood in for only where the code does nothing but call them.
-BUILTINS: dict[str, Function] = {"float": _on_numbers, "int": _on_numbers, "type": _type}
+# Most of these are types too, so they can be stood in for only where the code does nothing but call them.
+BUILTINS: dict[str, Function] = {"float": _on_numbers, "int": _on_numbers, "type": _type, "hasattr": _hasattr}

@@ -25,7 +25,7 @@ def _outranks(x: Any) -> bool:
 
 def _operator(function: Function, reflected: bool = False) -> Function:
     def apply(self: "Tracer", *other: Any) -> Any:
-        if other and (other[0] is None or isinstance(other[0], str) or _outranks(other[0])):
+        if other and (_outranks(other[0]) or (isinstance(other[0], str | None) and not self.shape)):
             return NotImplemented
         if other and isinstance(other[0], list | tuple) and self._var.form == "python":  # as in [0] * n
             count = self.fix("takes a count from")
@@ -45,8 +45,8 @@ def _forms(function: Function) -> tuple[Function, Function, Function]:
     return _operator(function), _operator(function, reflected=True), in_place
 
 
-def _fixing(function: Function, what: str) -> Function:
-    return lambda self, *args: function(self.fix(what), *args)
+def _fixing(function: Function, what: str, decides: bool = True) -> Function:
+    return lambda self, *args: function(self.fix(what, decides), *args)
 
 
 class Tracer(Traced):
@@ -183,7 +183,7 @@ class Tracer(Traced):
         return record(self, function.__name__, function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.fix("makes a plain NumPy array of"), dtype, copy=copy)
+        return np.array(self.fix("makes a plain NumPy array of", decides=False), dtype, copy=copy)
 
     def __bool__(self) -> bool:
         if self._var.form == "python" and self.dtype != bool:
@@ -197,7 +197,7 @@ class Tracer(Traced):
         return self.copy("K") if self._var.form != "generator" else self.fix("copies")
 
     __copy__ = __deepcopy__
-    __float__, __int__ = _fixing(float, "takes float() of"), _fixing(int, "takes int() of")
+    __float__, __int__ = _fixing(float, "takes float() of", False), _fixing(int, "takes int() of", False)
     __index__, __hash__ = _fixing(operator.index, "takes a shape or a count from"), _fixing(hash, "hashes")
     __repr__, __str__, __format__ = (_fixing(function, "prints") for function in (repr, str, format))
     __reduce_ex__ = _fixing(method("__reduce_ex__"), "pickles")

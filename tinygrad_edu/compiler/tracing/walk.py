@@ -7,6 +7,7 @@ change is `varying` in later traces: a number becomes an input, and an object ma
 
 import collections
 import copy
+import enum
 import inspect
 from typing import Any
 
@@ -15,7 +16,7 @@ import numpy as np
 from ...engine import Tensor
 from ...ops import Function
 from ...ops.activations import sigmoid, softmax_op
-from ..errors import NotYet, RunPlain, TraceError
+from ..errors import RunPlain, TraceError
 from ..trace import is_array
 from .inspection import COLLECTIONS, is_opaque, is_transparent, is_value
 from .places import MISSING, Attribute, Item, Place, TupleItem
@@ -87,6 +88,8 @@ class Walk(Reach):
             self.inputs.append(place)
         elif is_value(value) and not (isinstance(value, tuple) and place.name in self._varying):
             self.guards.equality(place, value)
+            if isinstance(value, enum.Enum):  # it may have methods
+                self.add_fixed(type(value), place.name)
         elif isinstance(value, tuple):
             self._visit_tuple(place, value)
         elif is_opaque(value) or self._may_be_unused(place, value):
@@ -164,18 +167,21 @@ class Walk(Reach):
 
     def _visit_tensor(self, holder: Holder) -> None:
         tensor, variable, place = holder.value, holder.variable, holder.place
-        if tensor.op in REMEMBERED_OPS:
-            raise NotYet(f"`{place.name}` comes straight from {tensor.op.name}; use .detach()")
         self.guards.add(f"{variable}._tracked" if tensor._tracked else f"not {variable}._tracked", place.name)
-        if variable not in self.guards.namespace or tensor.op is not None:
-            leaf = "is" if tensor.op is None else "is not"
-            of_op = f"{leaf} None" if tensor._tracked else f"not in {self.guards.bind(REMEMBERED_OPS)}"
-            self.guards.add(f"{variable}.op {of_op}", place.name)
+        if tensor.op is not None or variable not in self.guards.namespace:
+            self.guards.add(self._origin(tensor, variable, place.argument), place.name)
         self.tensors.append(holder)
         is_data = place.argument and not (tensor._tracked and tensor.op is None)
         array = Attribute(tensor, "_array", f"{variable}._array", place.name, place, variable, is_data)
         self.found[array] = tensor._array
         self.inputs.append(array)
+
+    def _origin(self, tensor: Tensor, variable: str, is_argument: bool) -> str:
+        """The condition that a tensor comes from the same sort of op as this one. Most ops are all alike."""
+        if tensor.op in REMEMBERED_OPS or (tensor._tracked and tensor.op is None):
+            return f"{variable}.op is {self.guards.bind(tensor.op)}"
+        others = self.guards.bind((*REMEMBERED_OPS, None) if tensor._tracked else REMEMBERED_OPS)
+        return f"{variable}.op not in {others}" + f" and not {variable}._wanted" * is_argument
 
     def _visit_collection(self, holder: Holder) -> None:
         value, variable, place, bind = holder.value, holder.variable, holder.place, self.guards.bind

@@ -13,9 +13,7 @@ from typing import Any
 from ...engine import Tensor
 from ...engine.lifetime import DROPPED
 from ...engine.storage import Storage
-from ...ops import Op
 
-EDGE = Op("jit", lambda x: x)  # the op of a tensor whose graph is on the other side of a compiled call
 _SAVED = ("_grad", "_lent", "_grad_lent", "_tracked", "_wanted", "_out", "_args", "op", "name")
 
 
@@ -24,6 +22,7 @@ class Watch:
     """What has been done to one tensor."""
 
     first_read: Callable[[], Any]  # gives what the function finds, if it reads the gradient before writing it
+    earlier_values: Any = ()  # stands for those in its graph
     has_gradient: bool = False  # it has read or written the gradient
     lent_data: bool = False
     lent_grad: bool = False
@@ -70,8 +69,8 @@ def watching(tensor: Tensor, watch: Watch) -> Iterator[None]:
     tensor._lent = tensor._grad_lent = (
         False  # so `.data` and `.grad` lend copies, which replace the originals
     )
-    if tensor.op is not None and tensor._tracked:
-        tensor.op, tensor._wanted = EDGE, DROPPED
+    if tensor.op is not None:  # its graph lies outside the trace
+        tensor._wanted, tensor._args = DROPPED if tensor._tracked else (), watch.earlier_values
     try:
         yield
     finally:
