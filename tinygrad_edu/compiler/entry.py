@@ -65,13 +65,7 @@ class _Writer:
             statements="\n        ".join([*self.statements, *commits]),
             result=result,
         )
-        # Whether the program alone does all that a call does, and leaves the guards as true as it found them.
-        self.self_contained = all(
-            reused[place] and capture.gradients_found.get(place, True)
-            if isinstance(recipe, Computed)
-            else place.in_tensor and not capture.gradients_found.get(place)
-            for place, recipe in capture.writes.items()
-        )
+        self.repeatable = all(_is_repeatable(capture, place, reused[place]) for place in capture.writes)
 
     def _add_inputs(self, capture: Capture) -> None:
         for given in capture.inputs:
@@ -126,15 +120,22 @@ class _Writer:
         """The expression for the array that a call hands to the program."""
         var = slot.var
         if slot.source is None:
-            return (
-                "None"
-                if self.on_device
-                else f"empty({var.shape}, {self.guards.bind(np.dtype(var.dtype.str))})"
-            )
-        is_number = var.form == "scalar" or (var.form == "python" and var.dtype != float)
-        return (
-            f"array({slot.source})" if is_number and not (slot.in_tensor or self.on_device) else slot.source
-        )
+            dtype = self.guards.bind(np.dtype(var.dtype.str))
+            return "None" if self.on_device else f"empty({var.shape}, {dtype})"
+        if self.on_device or not slot.given or var.form == "generator":
+            return slot.source
+        if slot.in_tensor:  # with no axes, it may hold one of NumPy's scalars
+            return slot.source if var.shape else f"asarray({slot.source})"
+        as_it_is = var.form == "array" or (var.form == "python" and var.dtype == float)
+        return slot.source if as_it_is else f"asarray({slot.source})"
+
+
+def _is_repeatable(capture: Capture, place: Place, reused: bool) -> bool:
+    """Whether a native loop can do without this commit: it stores nothing new, and leaves the guards true."""
+    had_gradient = capture.gradients_found.get(place)  # None if the function did not look
+    if isinstance(capture.writes[place], Computed):
+        return reused and had_gradient is not False
+    return place.in_tensor and not had_gradient  # it clears a gradient
 
 
 def _is_lent(place: Place) -> str:
@@ -155,13 +156,13 @@ class Entry:
         self._conditions = {"current() == mode": "no_grad", **capture.guards.conditions}
         self._globals: dict[str, Any] = capture.guards.namespace | {
             "run": self.program.run, "refit": self.program.refit, "MISS": MISS, "PLAIN": PLAIN, "lock": lock,
-            "current": current, "mode": current(), "empty": np.empty, "array": np.array,
+            "current": current, "mode": current(), "empty": np.empty, "asarray": np.asarray,
             "getrefcount": sys.getrefcount,
         }  # fmt: skip
         exec(compile(self.source, "<te.jit>", "exec"), self._globals)
         self.call: Function = self._globals.pop("call")
         one_result = capture.returns_one_array and sum(slot.source is None for slot in self.slots) == 1
-        self._can_repeat = one_result and writer.self_contained and self.program.can_repeat
+        self._can_repeat = one_result and writer.repeatable and self.program.can_repeat
 
     def changes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
         """The names of whatever keeps this trace from holding for a call."""

@@ -15,18 +15,14 @@ from ..engine.mode import current
 from ..ops import Array, Function
 from .entry import MISS, PLAIN, Entry
 from .errors import NotYet, RunPlain, TraceError
+from .tracing.attributes import OWN_TRACES
 from .tracing.capture import Capture
 from .tracing.inspection import is_table
-from .tracing.reach import OWN_TRACES
 from .tracing.walk import REMEMBERED_OPS, Walk
 
 MAX_TRACES = 8
-MAX_POSTPONEMENTS = 3  # calls in a row that run plain while the function sets itself up
+MAX_POSTPONEMENTS = 3  # calls that may run plain while the function sets itself up
 _tracing = threading.RLock()  # a trace swaps out state that other compiled functions may share
-
-
-class _TracingFailed(Exception):
-    """The function raised an exception while it was being traced."""
 
 
 def _needs_graph(x: Any) -> bool:
@@ -61,20 +57,17 @@ class Compiled:
         return result
 
     def _call_otherwise(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result, failure = PLAIN, None
+        result, obstacle = PLAIN, None
         if self._can_compile(leaves((args, kwargs))):
             try:
-                result = self._find(args, kwargs)
-                result = self._find_or_trace(args, kwargs) if result is MISS else result
-            except _TracingFailed as error:
-                result, failure = PLAIN, str(error)
+                result = self._find_or_trace(args, kwargs)
+            except RunPlain as error:
+                obstacle = error.with_traceback(None)
         if result is PLAIN:
             self._plain_calls += not current().tracing
-            result = self._function(
-                *args, **kwargs
-            )  # after a failure, this most likely raises the same error
-        if failure:
-            self._give_up(f"tracing it raised {failure}")
+            result = self._function(*args, **kwargs)
+        if obstacle:  # had the plain call raised an error, that would have been the likely cause
+            self._note(obstacle)
         return result
 
     def _can_compile(self, arguments: list[Any]) -> bool:
@@ -94,20 +87,12 @@ class Compiled:
         return MISS
 
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if self._given_up:
-            return PLAIN
-        with _tracing:
-            # Another thread may have just made the trace, or have had the state swapped out.
-            if (result := self._find(args, kwargs)) is not MISS:
-                return result
-            try:
-                entry = self._trace(args, kwargs)
-            except RunPlain as why:
-                self._postponements += 1
-                if not isinstance(why, NotYet) or self._postponements >= MAX_POSTPONEMENTS:
-                    self._give_up(str(why))
-                return PLAIN
-            result = entry.call(args, kwargs)
+        result = self._find(args, kwargs)
+        if result is MISS and not self._given_up:
+            with _tracing:
+                # Another thread may have just made the trace, or have had the state swapped out.
+                if (result := self._find(args, kwargs)) is MISS:
+                    result = self._trace(args, kwargs).call(args, kwargs)
         return PLAIN if result is MISS else result
 
     def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
@@ -121,7 +106,7 @@ class Compiled:
         with self._lock:
             try:
                 capture = self._capture(args, kwargs, hopeful=True)
-            except (TraceError, RunPlain, _TracingFailed):
+            except (TraceError, RunPlain):
                 if not self._varying:
                     raise
                 capture = self._capture(args, kwargs, hopeful=False)
@@ -141,7 +126,7 @@ class Compiled:
         except (TraceError, RunPlain):
             raise
         except Exception as error:
-            raise _TracingFailed(repr(error)) from None
+            raise RunPlain(f"tracing it raised {error!r}") from None
         if first.fingerprint() != second.fingerprint():
             raise TraceError(
                 "te.jit cannot compile a function that does something different each time that it runs, as with a "
@@ -149,10 +134,13 @@ class Compiled:
             )
         return second
 
-    def _give_up(self, reason: str) -> None:
-        if not self._given_up:
+    def _note(self, obstacle: RunPlain) -> None:
+        """Stop making traces, unless the obstacle may pass."""
+        self._postponements += 1
+        may_pass = isinstance(obstacle, NotYet) and self._postponements < MAX_POSTPONEMENTS
+        if not (may_pass or self._given_up):
             self._given_up = True
-            self._warn(reason)
+            self._warn(str(obstacle))
 
     def _warn(self, reason: str) -> None:
         if reason not in self._plain_because:
@@ -214,9 +202,8 @@ class Compiled:
         if _found_by_name(self) is self:
             return self._function.__qualname__
         function = self._function
-        if isinstance(function, types.MethodType) and isinstance(
-            method := _found_by_name(function), Compiled
-        ):
+        method = _found_by_name(function)
+        if isinstance(function, types.MethodType) and isinstance(method, Compiled):
             return _compiled_method, (method, function.__self__)
         return Compiled, (function,)
 

@@ -39,6 +39,7 @@ PLAIN = [
     lambda x, y, k: list(map(float, x[0])),
     lambda x, y, k: te.tensor([x[0, 0], k]),
     lambda x, y, k: x.tobytes(),
+    lambda x, y, k: f"{x.sum():.2f}",
     lambda x, y, k: np.add(np.hanning(3), x[0], out=np.hanning(3)),
 ]
 

@@ -23,12 +23,6 @@ nested, legacy, rng = {"losses": []}, np.random.RandomState(0), np.random.defaul
 append, logger = log.append, logging.getLogger("test")
 
 
-def imports_a_clock(x):
-    import time
-
-    return x * time.time()
-
-
 REFUSED = [
     (lambda x: x * np.random.rand(), "np.random"),  # noqa: NPY002
     (lambda x: x + np.random.normal(size=3), "np.random"),  # noqa: NPY002
@@ -48,7 +42,6 @@ REFUSED = [
     (lambda x: np.unique(x), "unique"),
     (lambda x: np.zeros(x.argmax()), "np.zeros"),
     (lambda x: [1, 2, 3][x.argmax()], "a shape or a count"),
-    (lambda x: f"{x.sum():.2f}", "prints"),
     (lambda x: log.append(x.sum()), "list `log`"),
     (lambda x: append(1), "`append`"),
     (lambda x: nested["losses"].extend([1]), r"nested\['losses'\]"),
@@ -58,7 +51,6 @@ REFUSED = [
     (lambda x: x * time.time(), "`time`"),
     (lambda x: x * perf_counter(), "`perf_counter`"),
     (lambda x: list(ThreadPoolExecutor().map(np.sin, x)), "`ThreadPoolExecutor`"),
-    (imports_a_clock, "imports time"),
     (lambda x: print("hello"), "`print`"),
     (lambda x: logger.warning("hello"), "`logger`"),
     (lambda x: sys.stdout.write("hello"), "`sys`"),
@@ -105,7 +97,6 @@ def test_an_iterator_is_refused_as_an_argument_and_in_a_replayed_op():
 
 
 def test_what_is_not_a_function_is_refused():
-    refused(log.append, 1, match="bound to")
     with pytest.raises(TypeError, match="compiles a function"):
         te.jit(3)
 

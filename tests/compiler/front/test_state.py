@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tests.compiler.front.harness import X, compiles, play, runs_plain
+from tests.compiler.front.harness import X, compiles, outcome, play, runs_plain
 from tinygrad_edu import nn
 
 Pair = collections.namedtuple("Pair", "k other")
@@ -585,3 +585,60 @@ def test_state_that_only_a_comparison_or_an_enum_reads(jit):
     f = jit(lambda x: kind.apply(x))
     for a.k in (1, 2, 1):
         yield f(X)
+
+
+@compiles(traces=2)
+def test_an_object_as_a_key_and_a_class_in_a_partial(jit):
+    table, box = {Frozen(k): np.full(3, k) for k in range(3)}, {"shift": 0.0}
+
+    class Shift:
+        def __init__(self):
+            self.by = box["shift"]
+
+    make = functools.partial(Shift)
+    f = jit(lambda x, key: x * table[key] + make().by)
+    for box["shift"] in (1.0, 2.0, 3.0):
+        yield f(X, Frozen(1))
+
+
+def test_a_changing_key():
+    def scenario(jit):
+        table = {Frozen(k): np.full(3, k) for k in range(4)}
+        f = jit(lambda x, key: x * table[key])
+        yield [f(X, Frozen(k)) for k in (0, 1, 2, 3, 1)]
+
+    assert play(scenario).compiled == 5
+
+
+@compiles(traces=1)
+def test_an_assertion_about_shapes(jit):
+    @jit
+    def f(x):
+        assert x.ndim == 1, f"not a vector: {x.shape}"
+        return x * 2
+
+    yield f(X), outcome(f, np.eye(2)), f(X)
+
+
+@runs_plain("imports os")
+def test_an_import_of_something_untraceable(jit):
+    @jit
+    def f(x):
+        import os
+
+        return x * len(os.environ.get("SCALE_OF_A_TEST", ""))
+
+    for scale in ("a", "ab"):
+        with mock.patch.dict("os.environ", SCALE_OF_A_TEST=scale):
+            yield f(X)
+
+
+@runs_plain("bound to")
+def test_a_method_of_a_builtin_object(jit):
+    yield jit(iter([1, 2, 3]).__next__)()
+
+
+@runs_plain("id()")
+def test_state_kept_by_the_id_of_an_array(jit):
+    scales = {id(X): 2}
+    yield jit(lambda x: x * scales.get(id(x), 1))(X)

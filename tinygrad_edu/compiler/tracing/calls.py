@@ -104,9 +104,18 @@ def is_traced(x: Any) -> bool:
     return issubclass(type(x), Traced)
 
 
+def _map(function: Function, tree: Any) -> Any:
+    """`map_leaves`, with short cuts for the usual arguments: this is where tracing spends its time."""
+    if type(tree) is tuple:
+        return tuple([function(x) if is_traced(x) else _map(function, x) for x in tree])
+    if type(tree) is dict:
+        return {key: _map(function, x) for key, x in tree.items()}
+    return map_leaves(function, tree)
+
+
 def fixed(tree: Any, what: str) -> Any:
     """`tree`, with the value of each tracer built into the trace."""
-    return map_leaves(lambda x: x.fix(what) if is_traced(x) else x, tree)
+    return _map(lambda x: x.fix(what) if is_traced(x) else x, tree)
 
 
 def _value(x: Any) -> Any:
@@ -134,7 +143,7 @@ def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwarg
     """`function(*args, **kwargs)`, noted in the recording that `tracer` belongs to."""
     recording = tracer.recording
     if not recording.active or name in _ABOUT_TYPES:
-        values, options = map_leaves(_value, (args, kwargs))
+        values, options = _map(_value, (args, kwargs))
         return function(*values, **options)
     if (where := _written_argument(name, args, kwargs)) is not None:
         return _record_write(tracer, name, function, where, args, kwargs)
@@ -142,13 +151,17 @@ def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwarg
         args, kwargs = fixed((args, kwargs), f"calls {name} on")
         return function(*args, **kwargs)
     if name in _SHAPED_BY_NUMBERS:
-        args = (*args[:1], *map_leaves(_as_count, args[1:]))
-    kwargs = {
-        key: map_leaves(_as_count, x) if key in ("shape", "axis", "size") else x for key, x in kwargs.items()
-    }
+        args = (*args[:1], *_map(_as_count, args[1:]))
+    for key in kwargs.keys() & {"shape", "axis", "size"}:
+        kwargs[key] = _map(_as_count, kwargs[key])
+    return _record_pure(tracer, name, function, args, kwargs)
 
-    given = leaves((args, kwargs))
-    values, options = map_leaves(_value, (args, kwargs))
+
+def _record_pure(tracer: Traced, name: str, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    recording = tracer.recording
+    given: list[Any] = []
+    _map(given.append, (args, kwargs))
+    values, options = _map(_value, (args, kwargs))
     with recording.pause():
         result = function(*values, **options)
     callbacks = [function] * name.startswith("op ") + [x for x in given if _is_callback(x)]
@@ -158,32 +171,32 @@ def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwarg
     tracers = [x for x in given if is_traced(x)]
     constant = not callbacks and all(x.var.constant for x in tracers)
     outputs = [_wrap(tracer, name, value, tracers, constant) for value in leaves(result) or [None]]
-    for output in filter(is_traced, outputs):
-        if base := [x for x in tracers if _share_memory(output._value, x._value)]:
-            call = function if len(outputs) == 1 else _one_result(function, outputs, output)
-            output.view_of = View(
-                base[0], base[0].var, name if call is function else "part", call, args, kwargs
-            )
+    for i, output in enumerate(outputs):
+        for base in tracers if is_traced(output) else ():
+            if _share_memory(output._value, base._value):
+                how = (name, function) if len(outputs) == 1 else ("part", _one_result(function, i))
+                output.view_of = output.view_of or View(base, base.var, *how, args, kwargs)
     if not constant:
-        inputs = map_leaves(_recorded, (args, kwargs))
+        inputs = _map(_recorded, (args, kwargs))
         recording.add(Call(name, function, inputs[0], inputs[1], [x._var for x in outputs]))
     return rebuild(result, outputs)
 
 
 def _is_callback(x: Any) -> bool:
     """Whether a call can run the user's code, or keep something, through its argument `x`."""
-    is_data = is_traced(x) or is_array(x) or is_value(x)
+    is_data = is_traced(x) or is_value(x) or hasattr(x, "__array__")
     return not (
         is_data or isinstance(x, type | np.ufunc | types.BuiltinFunctionType | type(np.c_) | type(np.r_))
     )
 
 
 def _share_memory(a: Any, b: Any) -> bool:
+    if type(a) is np.ndarray is type(b):
+        return np.may_share_memory(a, b)
     return is_array(a) and is_array(b) and device_of(a) == device_of(b) and np.may_share_memory(a, b)
 
 
-def _one_result(function: Function, outputs: list[Any], output: Any) -> Function:
-    position = next(i for i, other in enumerate(outputs) if other is output)
+def _one_result(function: Function, position: int) -> Function:
     return lambda *args, **kwargs: leaves(function(*args, **kwargs))[position]
 
 

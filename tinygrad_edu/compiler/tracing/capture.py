@@ -17,12 +17,12 @@ from ...engine.mode import switched
 from ...ops import Function
 from ..errors import NotYet, RunPlain, TraceError
 from ..trace import Var, is_array
+from .attributes import Holder
 from .calls import is_traced
 from .contents import Contents, keeps_nothing
 from .inspection import OUTSIDE_BUILTINS, is_value
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .places import MISSING, Attribute, Place, TupleItem
-from .reach import Holder
 from .recording import Recording
 from .stand_ins import BUILTINS, USE_A_GENERATOR, StandIn, Untraceable, stand_in
 from .tracer import Tracer

@@ -7,10 +7,10 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from ..errors import NotYet
+from .attributes import attributes_of
 from .calls import is_traced
 from .inspection import SCIENTIFIC, is_trusted, is_value, package_of
 from .places import MISSING, set_attribute
-from .reach import attributes_of
 from .recording import Recording
 from .stand_ins import StandIn, Untraceable
 from .walk import Walk

@@ -31,11 +31,6 @@ _PURE = {
 }  # fmt: skip
 _OUTSIDE = {"IPython", "dask", "joblib", "matplotlib", "mpi4py", "torch", "tqdm"}
 OUTSIDE_BUILTINS = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "__import__"}
-# Code that names one of these may reach any attribute.
-REFLECTION = {
-    "vars", "getattr", "hasattr", "setattr", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple",
-    "deepcopy", "__match_args__",
-}  # fmt: skip
 # Objects that only hold functions, and the attributes in which they hold them.
 WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
@@ -61,7 +56,7 @@ _PLAIN_BASES = (object, types.SimpleNamespace, argparse.Namespace, *argparse.Nam
 # Syntax that uses a name without spelling it.
 _IMPLIED = {
     "FORMAT_VALUE": "repr", "FORMAT_SIMPLE": "repr", "FORMAT_WITH_SPEC": "repr", "CONVERT_VALUE": "repr",
-    "CONTAINS_OP": "__eq__", "MATCH_CLASS": "__match_args__",
+    "CONTAINS_OP": "__eq__", **dict.fromkeys(("MATCH_CLASS", "MATCH_SEQUENCE", "MATCH_MAPPING"), "__match_args__"),
 }  # fmt: skip
 
 
@@ -80,9 +75,14 @@ def _module_of(x: Any) -> str:
 
 
 def is_trusted(x: Any) -> bool:
-    """Whether `x` is code that keeps none of the user's state."""
+    """Whether `x` is code that keeps none of the user's state. Under pytest, every `assert` names some."""
     package = package_of(x)
-    return _is_standard(package) or package in SCIENTIFIC or _module_of(x).startswith(_OWN_CORE)
+    return (
+        _is_standard(package)
+        or package in SCIENTIFIC
+        or package == "_pytest"
+        or _module_of(x).startswith(_OWN_CORE)
+    )
 
 
 def _is_standard(package: str) -> bool:

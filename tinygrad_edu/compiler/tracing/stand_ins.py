@@ -52,7 +52,7 @@ class Untraceable:
         object.__setattr__(self, "_about", (recording, value, name))
 
     __getattribute__, __setattr__ = _refusing(getattr), _refusing(setattr)
-    __iter__, __next__, __len__, __bool__ = map(_refusing, [iter, next, len, bool])
+    __iter__, __next__, __len__, __bool__ = map(_refusing, [iter, next, len, operator.truth])
     __repr__, __float__, __index__, __hash__ = map(_refusing, (repr, float, operator.index, hash))
     __call__, __eq__, __contains__ = map(_refusing, (operator.call, operator.eq, operator.contains))
     __getitem__, __setitem__ = _refusing(operator.getitem), _refusing(operator.setitem)
@@ -153,6 +153,12 @@ def _hasattr(recording: Recording, function: Function, x: Any, name: str) -> Any
     return function(x.value if is_traced(x) else x, name)
 
 
+def _id(recording: Recording, function: Function, x: Any) -> Any:
+    if is_traced(x) or type(x) in (Untraceable, StandIn):
+        recording.decline("it takes id() of an array, or of something else that a trace stands in for")
+    return function(x)
+
+
 def _new_generator(recording: Recording, function: Function, seed: Any = None) -> Any:
     if seed is None:
         recording.refuse("makes a new, unseeded random generator", USE_A_GENERATOR)
@@ -202,4 +208,10 @@ def stand_in(recording: Recording, x: Any) -> Any:
 
 
 # Most of these are types too, so they can be stood in for only where the code does nothing but call them.
-BUILTINS: dict[str, Function] = {"float": _on_numbers, "int": _on_numbers, "type": _type, "hasattr": _hasattr}
+BUILTINS: dict[str, Any] = {
+    "float": _on_numbers,
+    "int": _on_numbers,
+    "type": _type,
+    "hasattr": _hasattr,
+    "id": _id,
+}

@@ -199,7 +199,9 @@ class Tracer(Traced):
     __copy__ = __deepcopy__
     __float__, __int__ = _fixing(float, "takes float() of", False), _fixing(int, "takes int() of", False)
     __index__, __hash__ = _fixing(operator.index, "takes a shape or a count from"), _fixing(hash, "hashes")
-    __repr__, __str__, __format__ = (_fixing(function, "prints") for function in (repr, str, format))
+    __repr__, __str__, __format__ = (
+        _fixing(function, "makes text of", False) for function in (repr, str, format)
+    )
     __reduce_ex__ = _fixing(method("__reduce_ex__"), "pickles")
 
     __add__, __radd__, __iadd__ = _forms(operator.add)

@@ -16,11 +16,12 @@ import numpy as np
 from ...engine import Tensor
 from ...ops import Function
 from ...ops.activations import sigmoid, softmax_op
-from ..errors import RunPlain, TraceError
+from ..errors import RunPlain
 from ..trace import is_array
+from .attributes import Holder, nothing_added
 from .inspection import COLLECTIONS, is_opaque, is_transparent, is_value
 from .places import MISSING, Attribute, Item, Place, TupleItem
-from .reach import Holder, Reach
+from .reach import Reach
 
 REMEMBERED_OPS = (sigmoid, softmax_op)  # a loss looks to see whether one of these made its input
 _LONG = 16  # a list or dict of more values than this is guarded as a whole
@@ -51,12 +52,15 @@ class Walk(Reach):
         self._varying, self._hopeful = varying, hopeful
 
         self._add_arguments()
-        self.add_fixed(function, getattr(function, "__name__", "the function"))
+        self.add_fixed(function, getattr(function, "__name__", type(function).__name__))
+        self.note_callable(function)
         while self.pending:
             while self.pending:
                 self._visit(self.pending.popleft())
             self.add_named_attributes()
-        self.guard_additions()
+        for holder in self.holders:
+            for condition in nothing_added(holder, self.names, self.guards):
+                self.guards.add(condition, f"the attributes of {holder.place.name}")
         self._guard_identities()
 
     def _add_arguments(self) -> None:
@@ -66,19 +70,16 @@ class Walk(Reach):
         code = getattr(self.function, "__code__", None)
         names = code.co_varnames[inspect.ismethod(self.function) : code.co_argcount] if code else ()
         for i in range(len(args)):
-            self.add(
-                Item(args, i, f"args[{i}]", names[i] if i < len(names) else f"argument {i}", argument=True)
-            )
+            name = names[i] if i < len(names) else f"argument {i}"
+            self.add(Item(args, i, f"args[{i}]", name, argument=True))
         for key in kwargs:
             self.add(Item(kwargs, key, f"kwargs[{key!r}]", key, argument=True))
 
     def _varies(self, place: Place | None) -> bool:
         """Whether `place`, or something that it lies in, has been seen to change."""
-        return (
-            place is not None
-            and place.writable
-            and (place.name in self._varying or self._varies(place.parent))
-        )
+        if place is None or not place.writable:
+            return False
+        return place.name in self._varying or self._varies(place.parent)
 
     def _visit(self, place: Place) -> None:
         value = self.found[place]
@@ -95,8 +96,8 @@ class Walk(Reach):
         elif is_opaque(value) or self._may_be_unused(place, value):
             self._visit_opaque(place, value)
         else:
-            if isinstance(value, type):
-                self.note_class(place, value)
+            if place.writable:
+                self.note_callable(value)
             if id(value) in self.known:
                 self.guards.identity(place, self.known[id(value)].variable)
             else:
@@ -110,21 +111,18 @@ class Walk(Reach):
         if is_float or isinstance(value, np.integer) or (type(value) is int and abs(value) < 2**63):
             owner = self.found[place.parent] if place.parent else None
             declared = place.key in getattr(type(owner), "_varying", ())  # as an optimizer's learning rate is
-            return (
-                declared or (is_float and place.argument and not place.parent) or place.name in self._varying
-            )
+            is_argument = place.argument and not place.parent
+            return declared or (is_float and is_argument) or place.name in self._varying
         return type(value) is np.random.Generator
 
     def _may_be_unused(self, place: Place, value: Any) -> bool:
-        return (
-            self._hopeful and type(value) in (list, dict) and place.writable and place.name in self._varying
-        )
+        hopeful = self._hopeful and "__match_args__" not in self.names  # `match` looks without touching
+        return hopeful and type(value) in (list, dict) and place.writable and place.name in self._varying
 
     def _visit_opaque(self, place: Place, value: Any) -> None:
         if not place.writable:
-            raise TraceError(
-                f"te.jit cannot compile a function that is bound to `{place.name}`, {value!r:.80}. "
-                "Wrap it in a function of your own, which takes arrays and numbers."
+            raise RunPlain(
+                f"it is bound to `{place.name}` ({type(value).__name__}), which no trace can see into"
             )
         if self._varies(place):  # the function does not use it, so any other will do
             self.guards.kind(place, type(value))
@@ -155,7 +153,7 @@ class Walk(Reach):
             self._visit_tensor(holder)
         elif isinstance(value, COLLECTIONS):
             self._visit_collection(holder)
-        self.enter(value, variable, place)
+        self.enter(holder)
 
     def _may_be_replaced(self, place: Place, value: Any) -> bool:
         """Whether the trace should serve for any other object like `value`."""
@@ -203,19 +201,9 @@ class Walk(Reach):
             for key in keys:
                 self.add_fixed(key, f"a key of {place.name}")
         for i, key in enumerate(() if isinstance(value, set | frozenset) else keys):
-            literal = repr(key) if type(key) in (int, str) else bind(key)
-            label = repr(key) if is_value(key) else f"key {i}"
-            self.add(
-                Item(
-                    value,
-                    key,
-                    f"{variable}[{literal}]",
-                    f"{place.name}[{label}]",
-                    place,
-                    variable,
-                    place.argument,
-                )
-            )
+            source = f"{variable}[{repr(key) if type(key) in (int, str) else bind(key)}]"
+            name = f"{place.name}[{repr(key) if is_value(key) else f'key {i}'}]"
+            self.add(Item(value, key, source, name, place, variable, place.argument))
 
     def _guard_identities(self) -> None:
         """An object that may be replaced must not turn out to be one that the trace took for another."""
