@@ -19,6 +19,8 @@ _snapshots: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionar
 
 def real_array(data: Any, dtype: Any = None) -> Array:
     """`data` as an array of real numbers, which may share its memory."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub" and (dtype is None or data.dtype is dtype):
+        return data
     if type(data) is not np.ndarray:
         foreign = hasattr(type(data), "__array_function__") and not issubclass(type(data), np.ndarray)
         if not foreign or getattr(data, "requires_grad", None) is not None:
@@ -41,6 +43,8 @@ def real_array(data: Any, dtype: Any = None) -> Array:
 
 def operand(x: Any, others: Sequence[Any]) -> Any:
     """A constant input to an op. Beside a float tensor, NumPy's scalars become Python's, and so take its dtype."""
+    if type(x) is np.ndarray:
+        return real_array(x)
     if isinstance(x, np.generic):
         weak = x.dtype.kind in "fiu" and any(
             isinstance(t, ArrayMethods) and t.dtype.kind == "f" for t in others

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import threading
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,12 +19,13 @@ class Mode(NamedTuple):
 
 _mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
 current = _mode.get
+_changed = functools.cache(Mode._replace)
 
 
 @contextmanager
 def switched(**changes: bool) -> Iterator[None]:
     """Change the mode for the length of a `with` block."""
-    token = _mode.set(current()._replace(**changes))
+    token = _mode.set(_changed(current(), **changes))
     try:
         yield
     finally:

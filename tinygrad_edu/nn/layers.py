@@ -19,7 +19,7 @@ def as_input(x: Any, dtype: Any) -> Array:
     """A layer's input. Constants take the layer's dtype, so that float64 data does not widen a float32 model."""
     if not isinstance(x, Tensor):
         return real_array(x if type(x) is np.ndarray else plain(x), dtype)
-    return x if x._tracked or x.dtype == dtype else x.astype(dtype)
+    return x if x._tracked or x._array.dtype == dtype else x.astype(dtype)
 
 
 def _check_sizes(layer: str, *sizes: Any) -> None:
@@ -48,9 +48,9 @@ class Linear(Module):
         self.bias = Parameter(rng.uniform(-bound, bound, n_out), dtype=dtype, name="b") if bias else None
 
     def forward(self, x: Any) -> Any:
-        weight = self.weight
-        x = as_input(x, weight.dtype)
-        if x.shape[-1:] != weight.shape[1:]:
+        weight, array = self.weight, self.weight._array
+        x = as_input(x, array.dtype)
+        if x.shape[-1:] != array.shape[1:]:
             raise ValueError(
                 f"this layer takes {weight.shape[1]} features, but its input has shape {x.shape}. "
                 f"Give one example per row: shape (examples, {weight.shape[1]})"

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Tensor, no_grad
 from ..engine.mode import current
+from ..engine.tensor import constant
 from ..ops import Array, Function
 from ..ops.activations import sigmoid, softmax
 from ..ops.devices import move, transfer
@@ -89,11 +90,11 @@ class MLP(Sequential):
 
     def forward(self, x: Any) -> Any:
         """The last layer's z. Along the way, tensors are labelled x, z1, a1, z2… for pictures."""
-        first = self.layers[0].weight
         if not isinstance(x, Tensor):
+            first = self.layers[0].weight._array
             x = as_input(x, first.dtype)
             x = x[:, None] if x.ndim == 1 == first.shape[1] != len(x) else x  # one feature, as a vector
-            x = Tensor(x, name="x") if current().recording else x
+            x = constant(x.copy()).named("x") if current().recording else x
         number = 0
         for layer in self.layers:
             x, is_linear = layer(x), isinstance(layer, Linear)
@@ -103,14 +104,15 @@ class MLP(Sequential):
 
     def predict(self, x: Any) -> Array:
         """ŷ as a NumPy array, computed in evaluation mode: probabilities, if the task is to classify."""
-        weight, inputs = self.linears[0].weight, plain(x, "x")
+        weight, inputs = self.layers[0].weight, plain(x, "x")
         if type(inputs) is np.ndarray and inputs.ndim:
             check_finite(inputs, x, "x", weight.dtype)
         rows = len(inputs) if inputs.ndim > 1 else 0
         blocks = [inputs[i : i + _AT_ONCE] for i in range(0, rows, _AT_ONCE)] or [inputs]
         head, device = HEADS[self.task][0], weight.device
         with no_grad(), self.evaluating():
-            return np.concatenate([head(self(transfer(block, device=device))).numpy() for block in blocks])
+            parts = [head(self(transfer(block, device=device))).numpy() for block in blocks]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def loss(self, x: Any, y: Any, l1: float = 0, l2: float = 0, penalize_bias: bool = False) -> Tensor:
         """The task's mean loss on a batch, plus l1·Σ|w| + l2·Σw². Biases are left out unless `penalize_bias`."""

@@ -64,24 +64,8 @@ class Module:
 
     def find(self, kind: type[T], repeats: bool = False) -> Iterator[tuple[str, T]]:
         """Everything of type `kind` in this module, with its dotted name. A shared one comes once, unless `repeats`."""
-        seen: set[int] = set()
-        pending: list[tuple[str, Any, tuple[int, ...]]] = [("", self, ())]
-        while pending:
-            name, value, parents = pending.pop()
-            if id(value) in (parents if repeats else seen):
-                continue
-            seen.add(id(value))
-            if isinstance(value, kind):
-                yield name, value
-            members: Any = value._members() if isinstance(value, Module) else value
-            if isinstance(members, list | tuple):
-                members = dict(enumerate(members))
-            if isinstance(members, dict):
-                pending += [
-                    (f"{name}.{key}" if name else str(key), member, (*parents, id(value)))
-                    for key, member in reversed(members.items())
-                    if isinstance(member, (kind, Module, list, tuple, dict))
-                ]
+        found = _search(self, kind, repeats)
+        return ((".".join(map(str, path)), value) for path, value in found)
 
     def named_parameters(self) -> list[tuple[str, Parameter]]:
         """Each parameter once, with its name, in the order that they were assigned."""
@@ -89,11 +73,11 @@ class Module:
 
     def parameters(self) -> list[Parameter]:
         """Each parameter once, in the order that they were assigned."""
-        return [parameter for _, parameter in self.find(Parameter)]
+        return [parameter for _, parameter in _search(self, Parameter)]
 
     def modules(self) -> list["Module"]:
         """This module and every module inside it."""
-        return [module for _, module in self.find(Module)]
+        return [module for _, module in _search(self, Module)]
 
     def zero_grad(self) -> None:
         """Forget every parameter's gradient."""
@@ -115,7 +99,11 @@ class Module:
         """Evaluation mode for the length of a `with` block. Then each module is back in the mode that it was in."""
         modes = Modes(self)
         try:
-            self.eval()
+            if type(self).train is Module.train and type(self).eval is Module.eval:  # saves a second search
+                for module, _ in modes.modes:
+                    module.training = False
+            else:
+                self.eval()
             yield
         finally:
             modes.restore()
@@ -174,6 +162,38 @@ class Module:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} with {sum(p.size for p in self.parameters()):,} parameters"
+
+
+def _search(root: Module, kind: type[T], repeats: bool = False) -> list[tuple[tuple[Any, ...], T]]:
+    """Everything of type `kind` in `root`, depth first, each with the keys that lead to it."""
+    found: list[Any] = [((), root)] if isinstance(root, kind) else []
+    seen = {id(root)}
+    stack: list[Any] = [(root, (), iter(root._members().items()))]
+    while stack:
+        owner, path, members = stack[-1]
+        for key, value in members:
+            if not isinstance(value, (kind, Module, list, tuple, dict)) or id(value) in seen:
+                continue
+            if isinstance(value, kind):
+                found.append(((*path, key), value))
+            inner: Any = value._members() if isinstance(value, Module) else value
+            if isinstance(inner, (dict, list, tuple)):
+                seen.add(id(value))
+                stack.append(
+                    (
+                        value,
+                        (*path, key),
+                        iter(inner.items()) if isinstance(inner, dict) else enumerate(inner),
+                    )
+                )
+                break
+            if not repeats:
+                seen.add(id(value))
+        else:
+            stack.pop()
+            if repeats:  # then only a cycle is cut short
+                seen.remove(id(owner))
+    return found
 
 
 class Modes:

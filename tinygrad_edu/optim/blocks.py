@@ -57,9 +57,9 @@ class Block:
         device, change = self._follow(), _in_float32(change) if self.narrow else change
         grads = [p._grad for p in self.params]
         ready = [g is not None for g in grads]
-        self.steps += 1 if all(ready) else ready
+        self.steps += 1.0 if (complete := all(ready)) else ready
         steps = self.steps.tolist()
-        if separately or not all(ready) or min(steps) != max(steps):
+        if separately or not complete or steps.count(steps[0]) < len(steps):
             for p, g, t, state in zip(self.params, grads, steps, self.states):
                 if g is not None:
                     p._replace(p._array - change(p._array, g, t, *state))
