@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import UNSHARED
+from ..engine.containers import leaves
 from ..engine.mode import current
 from ..ops import Array, Function
 from .device import DeviceProgram
 from .nodes import BAD_VALUE, DONE, OVERLAP
 from .program import Program
 from .slots import Slot
+from .trace import Var
 from .tracing.capture import Capture
 from .tracing.outgoing import Computed, Existing, Recipe
 from .tracing.places import Place
@@ -68,8 +70,12 @@ class _Writer:
         self.repeatable = all(_is_repeatable(capture, place, reused[place]) for place in capture.writes)
 
     def _add_inputs(self, capture: Capture) -> None:
+        used = {x for call in capture.calls for x in leaves((call.args, call.kwargs)) if isinstance(x, Var)}
+        used |= capture.outgoing_vars
         for given in capture.inputs:
             place = given.place
+            if place.source in self.guards.namespace and not (given.var in used or given.mutated):
+                continue  # it is always the same array, and its contents do not matter
             self.slots.append(
                 Slot(place.name, place.source, given.var, given.mutated, in_tensor=place.in_tensor)
             )

@@ -367,3 +367,46 @@ def test_an_exception_that_the_function_catches():
         yield [f(np.eye(2) * k) for k in (0, 1, 0, 2)]
 
     assert play(scenario).compiled == 2
+
+
+@pytest.mark.parametrize("pair", ["views", "a gradient"])
+def test_stored_arrays_that_share_memory(pair):
+    def scenario(jit):
+        s, w = types.SimpleNamespace(a=np.zeros(3), b=np.zeros(3)), te.tensor(X, requires_grad=True)
+        w.grad = 0
+
+        @jit
+        def f(x):
+            s.a += 1
+            seen = s.b + w.grad
+            w.grad = x
+            s.a = x * 2 if pair == "views" else w.grad
+            s.b = s.a[::-1] if pair == "views" else x * 3
+            return seen
+
+        yield [f(X + i) for i in range(4)]
+
+    (warning,) = play(scenario).warnings
+    assert "shares memory" in warning
+
+
+@compiles(traces=1)
+def test_stored_halves_of_one_array(jit):
+    s = types.SimpleNamespace(h=np.zeros(3), c=np.zeros(3))
+
+    @jit
+    def f(x):
+        s.h, s.c = np.split(np.concatenate([s.c + x, s.h * x]), 2)
+
+    for _ in range(3):
+        yield f(X), s
+
+
+@pytest.mark.parametrize("dtype", ["float16", "complex64", "uint64", ">f8", "bool"])
+def test_unusual_dtypes_and_shapes(dtype):
+    def scenario(jit):
+        f = jit(lambda x: (x + x, x.sum()))
+        yield [f(np.full(shape, k, dtype)) for shape in ((), (0, 2), 3) for k in (1, 2)]
+
+    log = play(scenario)
+    assert (log.compiled, log.warnings) == (6, [])

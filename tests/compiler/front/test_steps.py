@@ -473,3 +473,19 @@ def test_a_second_model_that_follows_the_first(jit):
 
     for _ in range(3):
         yield step(*batch()), average, latest
+
+
+@compiles(traces=1)
+def test_an_unpickled_model(jit):
+    model, _, step = training(jit, pickle.loads(pickle.dumps(mlp())), optim.Adam)
+    for _ in range(3):
+        yield step(*pickle.loads(pickle.dumps(batch()))), model
+
+
+@runs_plain("edge of a compiled function")
+def test_a_graph_that_begins_outside_the_function(jit):
+    w = te.tensor(X, requires_grad=True)
+    h = w * 2
+    f = jit(lambda x: (h * x).sum().backward())
+    for _ in range(2):
+        yield f(X), w

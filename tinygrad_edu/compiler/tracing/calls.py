@@ -78,6 +78,10 @@ class Traced(Wrapper):
         self._refresh()
         return self._var
 
+    def base_of_views(self) -> "Traced":
+        """The tracer whose memory this one uses: itself, unless it is a view."""
+        return self.view_of.base.base_of_views() if self.view_of else self
+
     def fix(self, what: str, decides: bool = True) -> Any:
         """The value itself. The trace then holds only while the value stays the same.
 

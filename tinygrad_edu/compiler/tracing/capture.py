@@ -191,27 +191,25 @@ class Capture:
         for place, value in self._changed_places():
             if value is MISSING:
                 raise NotYet(f"it deletes `{place.name}`")
-            if place.in_tensor:
-                self.writes[place] = outgoing.copy_of(value)
-            else:
-                self._check_stored(place, value)
-                self.writes[place] = outgoing.recipe(value)
+            self.writes[place] = outgoing.copy_of(value) if place.in_tensor else outgoing.recipe(value)
+        self._check_stored(outgoing.copied)
         self.result, self.passed_on = outgoing.recipe(returned), outgoing.passed_on
         self.returns_one_array = is_traced(returned._array if isinstance(returned, Tensor) else returned)
         self._find_mutations(outgoing)
+        self.outgoing_vars = outgoing.vars
         self.walk.keep_apart({type(self.walk.found[place.parent]) for place in self.writes if place.parent})
 
-    def _check_stored(self, place: Place, value: Any) -> None:
-        """A stored array is a copy. That differs from a stored view, once its base is written to."""
-        weights = {id(array.get()) for _, array, _ in self._watches}
-        for stored in filter(is_traced, leaves(value)):
-            base = stored
-            while base.view_of:
-                base = base.view_of.base
-            if id(base) in weights or (base.is_input and base is not stored):
-                raise NotYet(
-                    f"it stores in `{place.name}` an array that shares memory with another; use .copy()"
-                )
+    def _check_stored(self, stored: list[Tracer]) -> None:
+        """A stored array is a copy. That differs from a stored view, once the other array is written to."""
+        in_tensors = {id(place.get()) for place in self._expected if place.in_tensor}
+        by_base: dict[int, list[Tracer]] = {}
+        for tracer in stored:
+            base = tracer.base_of_views()
+            others = by_base.setdefault(id(base), [])
+            overlaps = any(np.shares_memory(tracer.value, other.value) for other in others)
+            if overlaps or base.is_input or id(base) in in_tensors:
+                raise NotYet("it stores an array that shares memory with another; store a .copy()")
+            others.append(tracer)
 
     def _find_mutations(self, outgoing: Outgoing) -> None:
         for tracer, given in self._tracers.values():

@@ -20,9 +20,7 @@ from .places import Place, set_attribute
 from .recording import Recording
 from .stand_ins import StandIn, Untraceable
 from .walk import REMEMBERED_OPS, Walk
-from .watching import own_class
-
-EDGE = Op("jit", np.positive)  # the op of a tensor whose graph is on the other side of a compiled call
+from .watching import EDGE, own_class
 
 
 @dataclass(eq=False)
@@ -121,6 +119,8 @@ class Outgoing:
         self._walk, self._recording, self._inputs = walk, recording, inputs
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
         self._ones = {call.results[0] for call in recording.calls if call.name == "ones_like"}
+        self.copied: list[Any] = []  # the tracers that go out as new arrays
+        self.vars: set[Var] = set()  # all that the program has to give out
         self.passed_on: list[Place] = []  # the inputs that go out as the very objects that came in
 
     def _constant(self, x: Any) -> Existing:
@@ -140,6 +140,7 @@ class Outgoing:
         if x is None:
             return self._constant(None)
         if is_traced(x) and not x.var.constant:
+            self.vars.add(x.var)
             return Computed(x.var, in_tensor)
         value = x.value if is_traced(x) else x
         var = Var.of(value, settled=True)
@@ -156,6 +157,7 @@ class Outgoing:
         if is_traced(x) or is_array(x):
             if x.dtype is None or x.dtype.kind not in "biufc":
                 raise RunPlain("it returns or stores an array that does not hold numbers")
+            self.copied += [x] * (is_traced(x) and x.var.form == "array")
             return self.copy_of(x, in_tensor=False)
         if id(x) in self._walk.known:
             return Existing(self._walk.known[id(x)].variable)

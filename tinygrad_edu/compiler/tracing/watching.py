@@ -5,6 +5,7 @@ there are any. To see that, a tensor belongs for the length of the trace to a su
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,10 @@ from typing import Any
 from ...engine import Tensor
 from ...engine.lifetime import DROPPED
 from ...engine.storage import Storage
+from ...ops import Op
+from .walk import REMEMBERED_OPS
 
+EDGE = Op("jit", operator.pos)  # the op of a tensor whose graph is on the other side of a compiled call
 _SAVED = ("_grad", "_lent", "_grad_lent", "_tracked", "_wanted", "_out", "_args", "op", "name")
 
 
@@ -70,6 +74,7 @@ def watching(tensor: Tensor, watch: Watch) -> Iterator[None]:
         False  # so `.data` and `.grad` lend copies, which replace the originals
     )
     if tensor.op is not None:  # its graph lies outside the trace
+        tensor.op = tensor.op if tensor.op in REMEMBERED_OPS else EDGE
         tensor._wanted, tensor._args = DROPPED if tensor._tracked else (), watch.earlier_values
     try:
         yield
