@@ -3,7 +3,6 @@
 import functools
 import inspect
 import threading
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

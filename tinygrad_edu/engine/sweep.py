@@ -1,6 +1,5 @@
 """The backward pass: one sweep over the graph, from the newest tensor to the oldest."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -8,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..ops import Array
-from ..ops.devices import device_of, transfer
 from . import anomaly, masks
+from .conforming import conform
 from .custom import run_rule
 from .lifetime import DROPPED, dropped_error
 from .mode import current
@@ -75,7 +74,6 @@ def sweep(
 
 
 _SCALAR = np.float64
-_ones = functools.lru_cache(maxsize=16)(np.ones)
 _PLAIN = {np.ndarray, np.float64, np.float32}
 
 
@@ -94,24 +92,6 @@ def _masked(node: "Tensor", i: int, g: Array, out: Array, args: Sequence[Array],
     with np.errstate(all="ignore"):
         part = apply_rule(node, i, g, out, args)
     return None if part is None else masks.clear(part, node, i, mask)
-
-
-def conform(part: Array, value: Array) -> Array:
-    """Give a gradient the shape and dtype of its value. An entry that was broadcast sums over its copies."""
-    if type(part) is np.ndarray and part.shape[1:] == value.shape and part.ndim == 2 and len(part) < 10_000:
-        part = _ones(len(part), part.dtype).dot(
-            part
-        )  # a bias: as a product, the sum is several times quicker
-    if part.size > 10_000 * value.size and value.size > 1 and part.dtype != float:
-        part = part.astype(float)  # NumPy adds rows one by one, and in float32 a million of them lose 1%
-    if extra := part.ndim - value.ndim:
-        part = part.sum(axis=tuple(range(extra)))
-    if part.shape != value.shape:
-        stretched = tuple(axis for axis, n in enumerate(value.shape) if n != part.shape[axis])
-        part = part.sum(axis=stretched, keepdims=True)
-    if not value.ndim and device_of(part) != device_of(value):  # a GPU takes a scalar from the host as it is
-        part = transfer(part, device="cpu")[()]
-    return part if part.dtype == value.dtype else part.astype(value.dtype)
 
 
 def _as_tensors(node: "Tensor") -> tuple[Any, list[Any]]:

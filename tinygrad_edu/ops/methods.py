@@ -15,7 +15,11 @@ NO_OPTIONS: dict[str, Any] = {}
 
 
 def _operator(op: Any) -> Function:
-    return lambda self, *other: self._apply(op, (self, *other), NO_OPTIONS)
+    def method(self: Array, *other: Any) -> Array:
+        return self._apply(op, (self, *other), NO_OPTIONS)
+
+    method.__doc__ = f"The function `{op.name}`, applied to this array."
+    return method
 
 
 def _binary(op: Any) -> tuple[Function, Function]:
@@ -38,6 +42,8 @@ def _method(function: Any) -> Function:
     direct = NUMPY.get(function, function)  # with no arguments to check, NumPy's dispatch can be skipped
 
     def method(self: Array, *args: Any, **kwargs: Any) -> Array:
+        if "dim" in kwargs or "keepdim" in kwargs:
+            raise TypeError(f"{function.__name__} takes NumPy's keywords: write axis= and keepdims=")
         return function(self, *args, **kwargs) if args or kwargs else direct(self)
 
     method.__doc__ = f"The function `{function.__name__}`, applied to this array."

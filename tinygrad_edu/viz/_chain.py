@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine.conforming import conform
 from ..engine.sweep import apply_rule as engine_rule
-from ..engine.sweep import conform
 from ..ops import Array
 from ..ops.devices import move
 from ..ops.reductions import unreduce
