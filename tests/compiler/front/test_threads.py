@@ -73,3 +73,16 @@ def test_plain_code_reads_a_model_while_another_thread_traces_it():
 
     for results in in_threads(work, 2):
         np.testing.assert_allclose(results, [right] * len(results), rtol=1e-12)
+
+
+def test_another_thread_may_draw_from_np_random_during_a_trace():
+    model, x = mlp(), batch()[0]
+
+    def work(i):
+        if i == 0:
+            return [te.jit(model)(x).data for _ in range(3)]
+        return [np.random.rand() for _ in range(100_000)]  # noqa: NPY002
+
+    results, draws = in_threads(work, 2)
+    np.testing.assert_allclose(results, [model(x).data] * 3, rtol=1e-12)
+    assert len(set(draws)) == len(draws)

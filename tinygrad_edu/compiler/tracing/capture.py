@@ -5,7 +5,7 @@ import copy
 import pickle
 import random
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,7 +20,7 @@ from ..trace import Var, is_array
 from .attributes import Holder
 from .calls import is_traced
 from .contents import Contents, keeps_nothing
-from .inspection import OUTSIDE_BUILTINS, is_value
+from .inspection import OUTSIDE_BUILTINS, SCIENTIFIC, is_value, package_of
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .places import MISSING, Attribute, Place, TupleItem
 from .recording import Recording
@@ -81,9 +81,8 @@ class Capture:
         walk, recording = self.walk, self._recording
         for place in walk.untraceable:
             value = walk.found[place]
-            self._swap(
-                place, recording.stand_ins.setdefault(id(value), Untraceable(recording, value, place.name))
-            )
+            untraceable = Untraceable(recording, value, place.name)
+            self._swap(place, recording.stand_ins.setdefault(id(value), untraceable))
         for place, value in walk.found.items():
             if place.writable and (other := self._stand_in(place, value)) is not value:
                 self._swap(place, other)
@@ -110,21 +109,16 @@ class Capture:
             first.aliases.append(place)
             return tracer
         var = Var.of(value, settled=not (place.argument and (shared or place.in_tensor)))
-        tracer = Tracer(
-            self._recording, copy.deepcopy(value) if var.form == "generator" else value, var, True
-        )
+        own = copy.deepcopy(value) if var.form == "generator" else value  # tracing must not use up any draws
+        tracer = Tracer(self._recording, own, var, is_input=True)
         self.inputs.append(Input(place, var, type(value)))
         self._tracers[id(value) if shared else id(tracer)] = tracer, self.inputs[-1]
         return tracer
 
     def _watch(self, holder: Holder, array: Place) -> Watch:
         """A tensor's gradient becomes an input only if the function reads it."""
-        tensor, variable, name, gradient = (
-            holder.value,
-            holder.variable,
-            holder.place.name,
-            holder.value._grad,
-        )
+        tensor, variable, name = holder.value, holder.variable, holder.place.name
+        gradient = tensor._grad
         place = Attribute(tensor, "_grad", f"{variable}._grad", f"{name}.grad", holder.place, variable)
 
         def first_read() -> Any:
@@ -142,7 +136,8 @@ class Capture:
 
     def _run(self) -> Any:
         recording = self._recording
-        with _no_global_draws(recording), switched(tracing=True), np.errstate(all="ignore"):
+        watch_draws = _no_global_draws(recording) if _may_draw_unseen(self.walk) else nullcontext()
+        with watch_draws, switched(tracing=True), np.errstate(all="ignore"):
             try:
                 result = self.walk.function(*self.walk.args, **self.walk.kwargs)
             finally:
@@ -161,23 +156,21 @@ class Capture:
 
     def _check_callbacks(self, name: str, functions: list[Function]) -> None:
         """A replayed function sees the state as it was before the call. That must be all that it needs."""
-        known = all(id(function) in self.walk.known for function in functions)
-        if not all(keeps_nothing(function, self.walk.known) for function in functions):
-            self._recording.decline(
-                f"{name} cannot be traced, and shares an object with the rest of the call"
-            )
-        untouched = {id(tracer) for tracer, given in self._tracers.values() if tracer._var is given.var}
-        for tracer in self._recording.touched:
-            as_found = known and id(tracer) in untouched and tracer._var.form != "generator"
-            if not (as_found or tracer._var.constant):
-                self._recording.decline(
-                    f"{name} cannot be traced, and uses an array that is not among its inputs"
-                )
+        if problem := next(self._needs_of(functions), None):
+            self._recording.decline(f"{name} cannot be traced, and {problem}")
+
+    def _needs_of(self, functions: list[Function]) -> Iterator[str]:
+        known = self.walk.known
+        if not all(keeps_nothing(function, known) for function in functions):
+            yield "shares an object with the rest of the call"
+        # A function that the walk has read reaches its arrays through places, and will find the real ones there.
+        inputs = self._tracers.values() if all(id(function) in known for function in functions) else ()
+        as_found = {id(t) for t, given in inputs if t._var is given.var and given.var.form != "generator"}
+        if not all(id(tracer) in as_found or tracer._var.constant for tracer in self._recording.touched):
+            yield "uses an array that is not among its inputs"
         changed = [place.name for place, _ in self._changed_places() if not place.in_tensor]
-        for what in (*changed, *self._contents.changed_names()):
-            self._recording.decline(
-                f"{name} cannot be traced, and may depend on `{what}`, which the call changes"
-            )
+        for name in (*changed, *self._contents.changed_names()):
+            yield f"may depend on `{name}`, which the call changes"
 
     def _find_outgoing(self, returned: Any) -> None:
         self._contents.check(self._recording)
@@ -220,18 +213,13 @@ class Capture:
             places = [given.place, *given.aliases]
             written = given.mutated or any(place in self.writes for place in places)
             if written and {place.in_tensor for place in places} == {True, False}:
-                raise RunPlain(
-                    f"it changes `{places[0].name}`, which is the same array as `{places[1].name}`"
-                )
+                raise RunPlain(f"it changes `{places[0].name}`, which is also `{places[1].name}`")
 
     def rebound(self) -> set[str]:
         """The names of the numbers and objects that the function replaces by others."""
         found = {place.name: self.walk.found.get(place) for place in self.writes if not place.in_tensor}
-        return {
-            name
-            for name, x in found.items()
-            if not (is_array(x) or isinstance(x, bool | str | list | dict | None))
-        }
+        unaffected = bool | str | list | dict | None  # these are guarded alike, varying or not
+        return {name for name, x in found.items() if not (is_array(x) or isinstance(x, unaffected))}
 
     def fingerprint(self) -> list[Any]:
         """Equal for two traces that do the same."""
@@ -251,6 +239,12 @@ class Capture:
         calls = [(call.name, call.args, call.kwargs, call.results) for call in self.calls]
         inputs = [(given.var, given.mutated) for given in self.inputs]
         return list(map(describe, leaves((inputs, calls, self.result, [*self.writes.values()]))))
+
+
+def _may_draw_unseen(walk: Walk) -> bool:
+    """Otherwise, a draw from the global generators during a trace is another thread's."""
+    packages = {package_of(x) for x in walk.found.values() if not is_value(x)}
+    return walk.imports_libraries or bool(packages & SCIENTIFIC - {"numpy"})
 
 
 @contextmanager

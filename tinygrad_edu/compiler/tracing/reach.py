@@ -44,6 +44,7 @@ class Reach:
         self.names = {"__call__"}  # the attributes that the code spells
         self.constructed: set[type] = set()  # the classes that it may call, with their bases
         self.only_called: dict[tuple[int, str], bool] = {}  # for each global, whether code only ever calls it
+        self.imports_libraries = False  # some code imports NumPy, say, and so gets no stand-in for it
         self._taken: set[tuple[int, Any]] = set()
 
     def add(self, place: Place) -> None:
@@ -139,6 +140,7 @@ class Reach:
     def _enter_import(self, module: str, importer: str) -> None:
         if is_outside(module):
             raise RunPlain(f"{importer} imports {module}, whose use no trace can see")
+        self.imports_libraries |= is_trusted(module)
         for name in () if is_trusted(module) else (module, module.partition(".")[0]):
             (self.add if name in sys.modules else self.guards.absence)(self._entry(sys.modules, name))
 

@@ -66,7 +66,8 @@ class Tracer(Traced):
     mT = property(lambda self: self.swapaxes(-1, -2))
     real = property(lambda self: np.real(self))
     imag = property(lambda self: np.imag(self))
-    __class__ = property(lambda self: type(self._value))  # so isinstance answers as it would uncompiled
+    # So isinstance answers as it would uncompiled. CuPy's operators would believe that, and not defer.
+    __class__ = property(lambda self: type(self if self._var.on_device else self._value))
 
     def __getattr__(self, name: str) -> Any:
         """Any other method is recorded under its name."""
