@@ -218,7 +218,7 @@ class Capture:
     def rebound(self) -> set[str]:
         """The names of the numbers and objects that the function replaces by others."""
         found = {place.name: self.walk.found.get(place) for place in self.writes if not place.in_tensor}
-        unaffected = bool | str | list | dict | None  # these are guarded alike, varying or not
+        unaffected = (bool, str, list, dict, type(None))  # these are guarded alike, varying or not
         return {name for name, x in found.items() if not (is_array(x) or isinstance(x, unaffected))}
 
     def fingerprint(self) -> list[Any]:
