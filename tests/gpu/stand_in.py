@@ -80,8 +80,13 @@ def _fetching(function):
 
 
 def _operators(ufunc):
+    def forward(self, other):
+        if isinstance(other, ndarray) and type(other) is not ndarray:  # CuPy would skip NumPy's dispatch
+            raise TypeError(f"Unsupported type {type(other)}")
+        return ufunc(self, other)
+
     return (
-        lambda self, other: ufunc(self, other),
+        forward,
         lambda self, other: ufunc(other, self),
         lambda self, other: (ufunc(self, other, out=self), self)[1],
     )

@@ -47,6 +47,11 @@ def test_fused_calls_keep_numpys_dtypes_and_special_values(put, dtype):
         assert_allclose(a.get(), b, rtol=1e-6, strict=True)
 
 
+def test_a_constant_may_stand_on_the_left(put):
+    f = te.jit(lambda x: np.arange(2.0, like=x) @ (np.arange(2.0, like=x) - x))
+    assert [f(put(5, y)).item() for y in (3, 4)] == [-2, -3]
+
+
 def test_a_chain_too_long_for_one_kernel(put):
     def f(x, state):
         for i in range(100):
