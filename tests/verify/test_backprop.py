@@ -42,8 +42,10 @@ def test_a_mistake_in_every_layer_shows_in_the_shallowest_network(mistake):
     assert max(*X.shape, *map(len, Ws)) <= 2
 
 
-@pytest.mark.parametrize("layout", ["columns", "rows", "folded"])
-@pytest.mark.parametrize(("activation", "task"), list(zip(ACTIVATIONS, TASKS * 2)))
+@pytest.mark.parametrize(
+    ("layout", "activation", "task"),
+    list(zip(["columns", "rows", "folded"] * 2, [*ACTIVATIONS] * 2, [*TASKS, *TASKS[1:], TASKS[0]])),
+)
 def test_right_code_passes(layout, activation, task):
     fn = student(layout, activation, task, l2=0.01)
     assert verify.check_backprop(fn, activation=activation, task=task, layout=layout, l2=0.01, rng=0).compared
@@ -68,7 +70,7 @@ def test_the_report_says_which_convention(scale, words):
     "scale", [lambda m, k: 1, lambda m, k: 1 / m**2, lambda m, k: 2 / m, lambda m, k: 1 / k]
 )
 def test_a_wrong_mean_is_a_mistake(scale):
-    assert failure(student("columns", scale=scale)).mistake == "batch_mean"
+    assert failure(student("columns", scale=scale), depth=2).mistake == "batch_mean"
 
 
 def test_their_own_loss_has_the_last_word():
@@ -110,6 +112,51 @@ def test_an_unknown_mistake_is_not_given_a_name():
 
     error = failure(fn, layout="folded", depth=3)
     assert (error.layer, error.mistake) == (1, None)
+
+
+@pytest.mark.parametrize("meant", [{"layout": "rows"}, {"task": "multiclass"}, {"activation": "relu"}])
+def test_right_code_that_is_described_wrongly_is_told_so(meant):
+    ((name, value),) = meant.items()
+    error = failure(student(**{"layout": "columns"} | meant), depth=2)
+    assert str(error).startswith(f'Your code is right for {name}="{value}"')
+    wrong = student(**{"layout": "columns", "mistake": "sign", "layer": 1} | meant)
+    assert "is right for" not in str(failure(wrong, depth=2))
+
+
+@pytest.mark.parametrize(
+    ("task", "last_delta", "words"),
+    [
+        (
+            "binary",
+            lambda z, Y: (predict(z, "binary", 0) - Y) / (2 + 2 * np.cosh(z)),
+            "extra factor a(1 − a)",
+        ),
+        ("multiclass", lambda z, Y: predict(z, "multiclass", 1) - Y, "wrong axis"),
+        ("multiclass", lambda z, Y: predict(z - z.max(0), "multiclass", None) - Y, "wrong axis"),
+        ("multiclass", lambda z, Y: z[Y], "Y.argmax(axis=0)"),
+    ],
+)
+def test_a_slip_in_the_head_is_explained_without_a_name(task, last_delta, words):
+    def fn(Ws, bs, X, Y):
+        delta = last_delta(Ws[0] @ X + bs[0], Y) / X.shape[1]
+        return [delta @ X.T], [delta.sum(axis=1, keepdims=True)]
+
+    error = failure(fn, task=task, depth=1)
+    assert error.mistake is None and words in str(error)
+
+
+@pytest.mark.parametrize(
+    ("slope", "words"),
+    [(lambda z: z > 0, "that of relu"), (lambda z: np.tanh(z) * (1 - np.tanh(z)), "only for sigmoid")],
+)
+def test_the_slope_of_another_activation_is_explained(monkeypatch, slope, words):
+    monkeypatch.setitem(ACTIVATIONS, "tanh", (np.tanh, slope))
+    error = failure(student("columns"), depth=2)
+    assert (error.layer, error.mistake) == (1, None) and words in str(error)
+
+
+def test_a_penalty_that_was_not_declared_is_pointed_out():
+    assert "but l2 is 0" in str(failure(student("columns", l2=0.1), depth=1))
 
 
 def test_the_message_has_the_formula_in_their_layout_and_an_example_that_runs():

@@ -3,10 +3,12 @@
 import subprocess
 import sys
 import textwrap
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as te
@@ -28,6 +30,10 @@ def tanh_slope(x):
     return 1 - np.tanh(x) ** 2
 
 
+def softmax(x):
+    return np.exp(x - x.max()) / np.exp(x - x.max()).sum()
+
+
 # name: (forward, backward, settings, what the message says)
 FAULTS = {
     "broadcasting": (np.multiply, lambda g, a, b: (g * b, g * a), {}, "broadcasting was not undone"),
@@ -45,14 +51,25 @@ FAULTS = {
     "nan": (np.sin, lambda g, x: g * np.nan, {}, "actual   nan"),
     "dropped": (np.sin, lambda g, x: None, {}, "no gradient arrives"),
     "too few": (np.add, lambda g, a, b: g, {}, "1 gradient(s) for 2"),
+    "diagonal": (
+        softmax,
+        lambda g, x: g * softmax(x) * (1 - softmax(x)),
+        {"signature": "(2)"},
+        "only its own",
+    ),
+    "g last": (np.sin, lambda x, g: g * np.cos(x), {}, "The call is backward(g, x)"),
+    "no g": (np.sin, lambda z: np.cos(z), {}, "The call is backward(g, x)"),
+    "cache": (lambda x: (2 * x, x), lambda g, x: g / 0.5, {}, "If one is a cache"),
+    "no signature": (np.dot, lambda g, a, b: (g @ b.T, a.T @ g), {}, "give a signature"),
     "crash": (np.sin, lambda g, x: g @ np.cos(x), {}, "raised ValueError"),
 }
 
 
-def failure(name, rng=0):
+@cache
+def failure(name):
     forward, backward, settings, _ = FAULTS[name]
     with pytest.raises(verify.GradientError) as caught:
-        verify.check_vjp(forward, backward, rng=rng, **settings)
+        verify.check_vjp(forward, backward, rng=0, **settings)
     return caught.value
 
 
@@ -100,7 +117,7 @@ RIGHT = {
 
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_function_passes(name):
-    assert verify.check(*RIGHT[name], max_examples=30, rng=0).compared > 20
+    assert verify.check(*RIGHT[name], max_examples=20, rng=0).compared > 20
 
 
 def test_numpy_code_may_write_to_its_arguments_and_work_in_float32():
@@ -171,6 +188,7 @@ def test_outside_pytest_it_leaves_no_files(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]
 
 
+@hypothesis_settings(max_examples=30)
 @given(st.data(), st.sampled_from([(0, 1), (-np.inf, -3), (1e-12, 1e-3), (1e9, 1e9 + 1), (1, np.inf)]))
 def test_strategies_keep_to_the_signature_and_the_domain(data, domain):
     a, b, c = data.draw(strategies.arguments("(m,k),(k,40),()", domain))

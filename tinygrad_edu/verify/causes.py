@@ -30,7 +30,7 @@ def likely_cause(fault: Fault) -> str | None:
     if not np.isfinite(evidence.claimed):
         return "0 · inf or 0/0 in the backward pass, although the function is smooth here."
     experiment = _Experiment(point, evidence)
-    for test in (_upstream, _broadcasting, _transpose, _repeats, _region, _factor):
+    for test in (_upstream, _broadcasting, _transpose, _repeats, _diagonal, _region, _factor):
         with suppress(Exception):  # the function may refuse the altered inputs
             if cause := test(experiment):
                 return cause
@@ -130,6 +130,21 @@ def _repeats(e: _Experiment) -> str | None:
             if len(copies) > 1 and np.isclose(copies.sum(), right) and np.isclose(copies, claimed).any():
                 return "a repeated index overwrites instead of adding. Use np.add.at(grad, index, g)."
     return None
+
+
+def _diagonal(e: _Experiment) -> str | None:
+    """Each entry has got the gradient of its own output alone, as if softmax worked entry by entry."""
+    point, actual = e.point, _pairs(e.findings)[1]
+    if point.shapes != [e.x.shape] or e.x.size == 1 or not actual.any():
+        return None
+    for index, claimed in zip(e.sample, actual):
+        direction = element(point, e.i, index)
+        own = point.at(point.inputs, point.weights * direction[e.i].ravel()).line(direction).central()
+        if not abs(own - claimed) <= 1e-7 * largest(actual):
+            return None
+    if np.isclose(*_pairs(e.findings), rtol=1e-3, atol=0).all():
+        return None
+    return "each entry moves several outputs, but only its own is counted. Add the paths through the others."
 
 
 def _region(e: _Experiment) -> str | None:

@@ -1,7 +1,6 @@
 """The gradient checks: `gradcheck` at one point, `check` and `check_vjp` on drawn inputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 from hypothesis.strategies import SearchStrategy
 
 from ..engine.containers import leaves
-from ..engine.custom import NoHigherDerivative
 from ..ops import Function
 from . import strategies
-from .compare import Comparison, Fault, Finding
-from .explain import assignments, describe, entry, subscript
-from .point import Array, Inputs, Point, Subject, as_inputs, is_float
-from .report import GradientError, Inconclusive, Report, name_of
+from .compare import Comparison, Fault
+from .explain import engine_error, numpy_error, title_of, with_upstream_names
+from .point import Array, Point, as_inputs, is_float
+from .report import Inconclusive, Report
 from .search import Search
 from .strategies import Domain
 from .subjects import Unpacked, argument_names, from_engine, from_numpy, required_names
@@ -35,19 +33,22 @@ def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, r
     rng, call = np.random.default_rng(rng), _unpack(f, arrays)
     inputs, compared, skipped = as_inputs(call.inputs), 0, 0
     if not any(map(is_float, inputs)):
-        raise Inconclusive("There is nothing to differentiate: give gradcheck the function's arguments too.")
+        raise Inconclusive(
+            "There is nothing to differentiate. After the function, give its arguments: numbers, arrays, tensors, "
+            "lists or dicts of those, or an nn.Module. Other objects are passed on as they are."
+        )
     call.require_use_of_copies(inputs)
     for n in _orders(order):
         subject, extend = from_engine(call, call.names, n)
         weights = partial(_weights, upstream if n == 1 else None, rng)
-        point = Point(_with_upstream_names(subject, inputs), extend(inputs), weights)
+        point = Point(with_upstream_names(subject, inputs), extend(inputs), weights)
         point.require_repeatable()
         comparison = Comparison(rng)
         if fault := comparison.fault(point):
-            raise _engine_error(fault, f, n, printable=call.is_flat)
+            raise engine_error(fault, f, n, printable=call.is_flat)
         if not comparison.compared:
             reason = "no output is a finite number" if not point.finite.any() else f"each is {_WHY_SKIPPED}"
-            raise Inconclusive(f"No {_title(n)} could be compared: {reason}. Try another point.")
+            raise Inconclusive(f"No {title_of(n)} could be compared: {reason}. Try another point.")
         compared, skipped = compared + comparison.compared, skipped + comparison.skipped
     return _passed(compared, skipped, 1, point.eps)
 
@@ -73,7 +74,7 @@ def check(
     searches = []
     for n in _orders(order):
         searches.append(Search(*from_engine(f, argument_names(f), n)))
-        _run(searches[-1], strategy, max_examples, seed, partial(_engine_error, f=f, order=n))
+        _run(searches[-1], strategy, max_examples, seed, partial(engine_error, f=f, order=n))
     return _total(searches)
 
 
@@ -95,7 +96,8 @@ def check_vjp(
     """
     search = Search(from_numpy(forward, backward))
     strategy = _strategy(forward, signature, inputs, domain)
-    _run(search, strategy, max_examples, _seed(rng), partial(_numpy_error, backward=backward))
+    error = partial(numpy_error, backward=backward, any_shapes=signature is None and inputs is None)
+    _run(search, strategy, max_examples, _seed(rng), error)
     return _total([search])
 
 
@@ -119,10 +121,6 @@ def _orders(order: int) -> range:
             f"order must be 1 for gradients, 2 for second derivatives too, and so on; got {order!r}"
         )
     return range(1, order + 1)
-
-
-def _title(order: int) -> str:
-    return "gradient" if order == 1 else f"derivative of order {order}"
 
 
 def _weights(upstream: Any, rng: np.random.Generator, size: int) -> Array:
@@ -198,43 +196,3 @@ def _passed(compared: int, skipped: int, examples: int, eps: float, refused: int
     if eps > np.finfo(np.float64).eps:
         lines.append("It works in less than float64, so faults under about 0.1% can go unseen.")
     return Report(" ".join(lines), compared, skipped, examples)
-
-
-def _with_upstream_names(subject: Subject, inputs: Inputs) -> Subject:
-    """A higher derivative has upstream gradients as inputs, after the function's own."""
-    return replace(subject, names=[*map(subject.name, range(len(inputs))), *["the upstream gradient g"] * 9])
-
-
-def _engine_error(fault: Fault, f: Function, order: int, printable: bool = True) -> Exception:
-    point = fault.point
-    inputs = point.inputs[: len(point.inputs) + 1 - order]
-    point.subject = _with_upstream_names(point.subject, inputs)
-    if isinstance(fault.evidence, NoHigherDerivative):
-        return Inconclusive(f"No {_title(order)} could be compared: {fault.evidence}")
-    names = list(point.subject.names[: len(inputs)])
-    given, option = ([point.g], "upstream=g") if order == 1 else ([], f"order={order}")
-    example = assignments([*names, "g"], [*inputs, *given]) if printable else []
-    call = f"verify.gradcheck({name_of(f, 'f')}, {', '.join(names)}, {option})"
-    return _error(fault, _title(order), example and [*example, call], inputs)
-
-
-def _numpy_error(fault: Fault, backward: Function) -> Exception:
-    point, evidence = fault.point, fault.evidence
-    names = [point.subject.name(i) for i in range(len(point.inputs))]
-    example = assignments([*names, "g"], [*point.inputs, point.g])
-    call = f"{name_of(backward, 'backward')}(g, {', '.join(names)})"
-    if isinstance(evidence, Finding) and (found := entry(evidence)):
-        (i, index), (expected, error, _) = found, evidence.numerical
-        call += f"[{point.floats.index(i)}]" if len(point.floats) > 1 else ""
-        tolerance = abs(evidence.claimed - expected) / 10 if np.isfinite(evidence.claimed) else error
-        expected = expected if abs(expected) > error else 0
-        call = f"assert abs({call}{subscript(index)} - {expected:.10g}) <= {tolerance:.0e}".replace(
-            " - -", " + "
-        )
-    return _error(fault, "gradient", example and [*example, call], point.inputs)
-
-
-def _error(fault: Fault, title: str, example: list[str], inputs: Inputs) -> GradientError:
-    error = GradientError(describe(fault, title, example), inputs)
-    error.__cause__ = fault.evidence if isinstance(fault.evidence, Exception) else None
-    return error

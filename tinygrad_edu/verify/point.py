@@ -133,7 +133,8 @@ class Point:
         if len(grads) != len(self.floats):
             raise BadGradients(
                 f"The backward pass returned {len(grads)} gradient(s) for {len(self.floats)} float input(s). "
-                "Return one for each, in a tuple if there are several."
+                "Return one for each, in a tuple if there are several. An input that needs none, such as "
+                "the targets, can be a constant inside both functions."
             )
         claimed = {}
         for i, grad in zip(self.floats, grads):

@@ -1,7 +1,7 @@
 """The three ways in which a check can end: a report, a wrong gradient, or nothing compared."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,13 @@ def literal(value: Any) -> str:
     if value.size == 0:
         return f"np.zeros({value.shape}, dtype=np.{value.dtype})"
     return "np.array(" + re.sub(r"\b(nan|inf)\b", r"np.\1", repr(value.tolist())) + ")"
+
+
+def assignments(names: Sequence[str], values: Sequence[Any]) -> list[str]:
+    """Lines that rebuild the values, or none if they are too large to read."""
+    if sum(x.size for x in values if isinstance(x, np.ndarray)) > MAX_PRINTED:
+        return []
+    return [f"{name} = {literal(value)}" for name, value in zip(names, values)]
 
 
 def indented(lines: Iterable[str]) -> str:

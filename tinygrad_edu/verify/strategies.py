@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 from .point import Array
 
+__all__ = ["arguments", "arrays", "broadcastable_shapes", "indexed", "indices", "shapes", "signature_shapes"]
+
 Shape: TypeAlias = tuple[int, ...]
 Domain: TypeAlias = tuple[float, float]
 

@@ -13,8 +13,10 @@ from ..report import GradientError, Report
 from . import messages
 from .layers import Layer
 from .layouts import LAYOUTS
+from .losses import CONVENTIONS, Convention
 from .mistakes import KEPT_BIAS_ROW, MISSHAPEN, recognise
-from .networks import CONVENTIONS, Convention, panel
+from .networks import panel
+from .settings import setting_that_fits
 from .trials import Exercise, Trial
 
 DEPTHS = (1, 2, 3, 4)  # tried when none is given
@@ -59,11 +61,15 @@ def check_backprop(
     wrong = next((some for some in by_depth if _top_wrong(some, conventions[0])), None)
     failed = [trial for trial in trials if trial.theirs is None]
     error = _wrong_numbers(exercise, wrong, conventions) if wrong else None
-    if error and wrong and (error.mistake or not failed or wrong[0].depth <= failed[0].depth):
-        raise error
-    if failed:
-        raise _no_numbers(exercise, failed, conventions[0], depth_is_open=len(depths) > 1)
-    return messages.passed(trials, conventions[0])
+    if failed and not (error and wrong and (error.mistake or wrong[0].depth <= failed[0].depth)):
+        error = _no_numbers(exercise, failed, conventions[0], depth_is_open=len(depths) > 1)
+    if error is None:
+        return messages.passed(trials, conventions[0])
+    if error.mistake in (None, "shape", "transpose") and (setting := setting_that_fits(exercise, depths)):
+        error.args = (
+            f"Your code is right for {setting}, so pass that if you meant it. Otherwise:\n\n{error}",
+        )
+    raise error
 
 
 def _depths(activation: str | Sequence[str], depth: int | None) -> Sequence[int]:
@@ -84,7 +90,8 @@ def _score(trials: list[Trial], convention: Convention) -> tuple[int, int]:
 def _top_wrong(trials: list[Trial], convention: Convention) -> list[Layer]:
     """The wrong layer nearest the output, in each network where it is wrong."""
     wrong = [layer for trial in trials if (layer := trial.wrong(convention))]
-    return [layer for layer in wrong if layer.number == max(other.number for other in wrong)]
+    top = max((layer.number for layer in wrong), default=0)
+    return [layer for layer in wrong if layer.number == top]
 
 
 def _wrong_numbers(exercise: Exercise, trials: list[Trial], conventions: list[Convention]) -> GradientError:
@@ -132,10 +139,8 @@ def _no_numbers(
     message = messages.crashed(smallest, depth_is_open)
     mistake = "shape" if _about_shapes(smallest.crash) else None
     if number:
-        message, mistake = (
-            messages.heading(smallest, convention, number, KEPT_BIAS_ROW) + "\n\n" + message,
-            "bias_row",
-        )
+        message = messages.heading(smallest, convention, number, KEPT_BIAS_ROW) + "\n\n" + message
+        mistake = KEPT_BIAS_ROW.name
     error = GradientError(message, smallest.arguments, number, mistake)
     error.__cause__ = smallest.crash
     return error

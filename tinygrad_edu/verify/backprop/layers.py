@@ -1,14 +1,16 @@
 """One layer of one network: its true quantities, beside the gradients that a person's code gave."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ... import delta
 from ..point import Array, largest
 from .layouts import Layout
-from .networks import RTOL, Network, Objective
+from .losses import Objective
+from .networks import Network
+
+RTOL = 1e-5  # leaves room for float32, and for the 1e-8 that people add to a probability before dividing
 
 Grads = list[Array]  # one layer's gradients, as the person's layout arranges them
 
@@ -31,10 +33,8 @@ class Layer:
         self.W, self.b = network.Ws[i][:, 1:], network.Ws[i][:, :1]
         self.a_below, self.z, self.a = [network.X, *exact.a][i], exact.z[i], exact.a[i]
         self.delta = self.objective.scale * exact.deltas[i]
-        self.dW, self.db = (
-            self.delta @ self.a_below.T,
-            self.delta.sum(axis=1, keepdims=True),
-        )  # with no penalty
+        self.dW = self.delta @ self.a_below.T  # with no penalty
+        self.db = self.delta.sum(axis=1, keepdims=True)
         self.right = self.grads()
 
         # Rounding errors scale with the terms of a sum, which may be far larger than the sum itself.
@@ -50,10 +50,10 @@ class Layer:
             raise ValueError("this is the last layer")
         return self.above
 
-    @cached_property
+    @property
     def g(self) -> delta.Activation:
         """A hidden layer's activation."""
-        return delta.hidden_activations(self.network.activation, len(self.network.Ws) - 1)[self.number - 1]
+        return delta.ACTIVATIONS[self.network.activation_of(self.number)]
 
     @property
     def slope(self) -> Array:

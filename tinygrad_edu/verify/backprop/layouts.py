@@ -18,6 +18,8 @@ class Layout:
     names: tuple[str, ...]
     """What the function calls those arrays."""
     transposed: bool
+    shapes: str
+    """What the function is given, in words."""
     delta: str
     """The formula for a hidden layer's δ."""
     grads: tuple[str, ...]
@@ -46,6 +48,7 @@ LAYOUTS = {
         lambda W, b: [W, b],
         ("W", "b"),
         False,
+        'layout="columns" calls fn(Ws, bs, X, Y), with W (out, in), b (out, 1), X (in, m) and Y (out, m).',
         "δ[{l}] = (W[{above}].T @ δ[{above}]) * g′(z[{l}])",
         ("dW[{l}] = δ[{l}] @ a[{below}].T{penalty}", "db[{l}] = δ[{l}].sum(axis=1, keepdims=True)"),
     ),
@@ -53,6 +56,7 @@ LAYOUTS = {
         lambda W, b: [W.T, b[:, 0] if b.shape[1:] == (1,) else b.T],
         ("W", "b"),
         True,
+        'layout="rows" calls fn(Ws, bs, X, Y), with W (in, out), b (out,), X (m, in) and Y (m, out).',
         "δ[{l}] = (δ[{above}] @ W[{above}].T) * g′(z[{l}])",
         ("dW[{l}] = a[{below}].T @ δ[{l}]{penalty}", "db[{l}] = δ[{l}].sum(axis=0)"),
     ),
@@ -60,6 +64,7 @@ LAYOUTS = {
         lambda W, b: [np.hstack([b, W])],
         ("W",),
         False,
+        'layout="folded" calls fn(Ws, X, Y), with W (out, 1 + in), X (in, m) and Y (out, m).',
         "δ[{l}] = (W[{above}].T @ δ[{above}])[1:] * g′(z[{l}])",
         ("dW[{l}] = δ[{l}] @ np.vstack([np.ones(m), a[{below}]]).T{penalty}",),
         "\ndW[{l}][:, 1:] += {factor} * W[{l}][:, 1:]",

@@ -5,11 +5,10 @@ import traceback
 
 import numpy as np
 
-from ..explain import assignments
-from ..report import Report, indented, literal, name_of
+from ..report import Report, assignments, indented, literal, name_of
 from .layers import Layer
+from .losses import Convention
 from .mistakes import Mistake
-from .networks import Convention
 from .trials import Trial
 
 _SLOPES = {
@@ -43,11 +42,8 @@ def passed(trials: list[Trial], convention: Convention) -> Report:
 
 def heading(trial: Trial, convention: Convention, number: int, mistake: Mistake | None) -> str:
     """The layer, the mistake and the right formulas."""
-    verdict = f"Mistake: {mistake.name}. {mistake.explanation}" if mistake else "It matches no known mistake."
-    lines = [
-        f"Layer {number} of {trial.depth} has a wrong gradient, and is the nearest to the output that has.",
-        verdict,
-    ]
+    rest = ", and is the nearest to the output that has" * (number < trial.depth)
+    lines = [f"Layer {number} of {trial.depth} has a wrong gradient{rest}.", *_verdict(trial, mistake)]
     if trial.numerical:
         return "\n".join([*lines, "Your loss does not match the given task and activation; check those too."])
     if not mistake and number == trial.depth:
@@ -57,11 +53,27 @@ def heading(trial: Trial, convention: Convention, number: int, mistake: Mistake 
     return "\n".join([*lines, "", "The right formulas:", "", formulas, "", notation])
 
 
+def _verdict(trial: Trial, mistake: Mistake | None) -> list[str]:
+    """The mistake, and the setting to change if the code is meant as it is."""
+    if mistake is None:
+        return ["It matches no known mistake."]
+    exercise, label = trial.exercise, f"Mistake: {mistake.name}. " if mistake.name else ""
+    if mistake.name == "penalty_factor" and not exercise.l2 and not exercise.loss:
+        return [
+            f"{label}Your gradient includes a penalty, but l2 is 0. For l2·Σw², give l2=; for another, loss=."
+        ]
+    lines = [label + mistake.explanation]
+    if mistake.name in ("batch_mean", "penalty_factor") and not exercise.loss:
+        lines.append("If your course scales its loss or its penalty in another way, give your own as loss=.")
+    if mistake.name == "shape":
+        lines.append(exercise.layout.shapes)
+    return lines
+
+
 def _formulas(trial: Trial, convention: Convention, number: int) -> str:
-    layout, activation = trial.exercise.layout, trial.exercise.activation
+    layout = trial.exercise.layout
     if number < trial.depth:
-        name = activation if isinstance(activation, str) else activation[number - 1]
-        delta = f"{layout.delta}    # g′(z) is {_SLOPES[name]}"
+        delta = f"{layout.delta}    # g′(z) is {_SLOPES[trial.network.activation_of(number)]}"
     elif trial.objective:
         delta = "δ[{l}] = (ŷ - y) * c    # c is the constant factor in your loss, such as 1/m"
     else:
@@ -107,7 +119,12 @@ def _rounded(x: np.ndarray) -> str:
 
 def crashed(trial: Trial, depth_is_open: bool) -> str:
     """The message for code that raised an error."""
-    return "\n\n".join([_crash(trial) + f"\n{_FIXED_DEPTH}" * depth_is_open, _example(trial, [])])
+    lines = [_crash(trial), trial.exercise.layout.shapes]
+    if trial.exercise.task == "multiclass" and isinstance(trial.crash, IndexError | TypeError):
+        lines.append(
+            f"Y is one-hot; the class numbers are Y.argmax(axis={trial.exercise.layout.transposed:d})."
+        )
+    return "\n".join([*lines, *[_FIXED_DEPTH] * depth_is_open, "", _example(trial, [])])
 
 
 def _crash(trial: Trial) -> str:

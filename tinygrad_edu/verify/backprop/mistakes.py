@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ... import delta
 from ..point import Array
 from .layers import Grads, Layer
 
@@ -12,7 +13,8 @@ from .layers import Grads, Layer
 class Mistake(NamedTuple):
     """A wrong formula, and what to tell someone who used it."""
 
-    name: str
+    name: str | None
+    """None for a slip that is explained, though it is none of the named kinds."""
     explanation: str
     formula: Callable[[Layer], Grads]
 
@@ -93,15 +95,13 @@ def _output_gradient(t: Layer) -> Array:
 
 def _from_output(t: Layer, x: Array) -> Array:
     """The shortcut that gives the slope from the activation's output, applied to x."""
-    activation = t.network.activation
-    name = activation if isinstance(activation, str) else activation[t.number - 1]
     shortcuts: dict[str, Array] = {
         "sigmoid": x * (1 - x),
         "tanh": 1 - x**2,
         "softplus": -np.expm1(-x),
         "elu": np.minimum(x, 0) + 1,
     }
-    return shortcuts.get(name, t.g.slope(x))
+    return shortcuts.get(t.network.activation_of(t.number), t.g.slope(x))
 
 
 def _slopes() -> Iterator[Mistake]:
@@ -218,6 +218,40 @@ def _updated_early() -> Iterator[Mistake]:
     )
 
 
+def _unnamed() -> Iterator[Mistake]:
+    def extra_slope(t: Layer) -> Grads:
+        return t.closest(t.given(0 * t.delta), t.given(t.delta * t.a * (1 - t.a)))
+
+    def softmax_over(axis: int | None, shifted: bool) -> Callable[[Layer], Grads]:
+        def formula(t: Layer) -> Grads:
+            powers = np.exp(t.z - shifted * t.z.max(axis=0))
+            y_hat = powers / powers.sum(axis, keepdims=True)
+            return t.given(t.delta + t.objective.scale * (y_hat - t.a) / t.m)
+
+        return formula
+
+    def slope_of(g: delta.Activation) -> Callable[[Layer], Grads]:
+        return lambda t: t.given(t.incoming * g.slope(t.z))
+
+    text = (
+        "δ has an extra factor a(1 − a). In the last layer, cross-entropy cancels that slope and leaves ŷ − y. "
+        "If your loss is the squared error of sigmoid outputs, give it as loss=."
+    )
+    yield Mistake(None, text, extra_slope)
+    text = "The softmax is summed over the wrong axis. Each example's probabilities must add up to 1."
+    yield from (
+        Mistake(None, text, softmax_over(axis, shifted)) for axis in (1, None) for shifted in (False, True)
+    )
+    for name, g in delta.ACTIVATIONS.items():
+        yield Mistake(
+            None, f"The slope g′ is that of {name}, which is not this layer's activation.", slope_of(g)
+        )
+    text = "The slope g′ is taken as a(1 − a), which holds only for sigmoid."
+    yield Mistake(None, text, lambda t: t.given(t.incoming * t.a * (1 - t.a)))
+    text = "The slope g′ is taken as 1 − a², which holds only for tanh."
+    yield Mistake(None, text, lambda t: t.given(t.incoming * (1 - t.a**2)))
+
+
 MISSHAPEN = Mistake(
     "shape",
     "Each gradient must have the shape of its parameter, and come in the same place: first layer first.",
@@ -230,4 +264,4 @@ KEPT_BIAS_ROW = Mistake(
 )
 # Those with a free number come last, so that they explain only what no fixed formula does.
 _FAMILIES = (_shape, _transpose, _slopes, _sign, _batch_mean, _bias_sum, _bias_row, _penalty, _updated_early)
-_MISTAKES = [mistake for family in _FAMILIES for mistake in family()]
+_MISTAKES = [mistake for family in (*_FAMILIES, _unnamed) for mistake in family()]

@@ -8,7 +8,8 @@ import numpy as np
 
 from .layers import Layer
 from .layouts import Layout
-from .networks import Convention, Network, Objective, OwnLoss, Sizes, allowed, draw
+from .losses import Convention, Objective, OwnLoss
+from .networks import Network, Sizes, allowed, draw
 
 
 @dataclass(frozen=True)
