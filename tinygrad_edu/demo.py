@@ -11,7 +11,8 @@ import numpy as np
 
 from . import History, Value, fit, jit, nn, optim, tanh, verify, viz
 from .ops import Array
-from .viz.picture import FORWARD, INK, MUTED, RULE, Picture
+from .viz.picture import Picture
+from .viz.style import FORWARD, INK, MUTED, RULE
 
 X, Y, RATE = [1.0, 2.0], [0.0], 1.0  # the worked example's input, target and learning rate
 HIDDEN, EPOCHS, BATCH = 128, 40, 32

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tinygrad_edu.viz.picture import MAX_TEXT, Drawing, literal, number, printable
+from tinygrad_edu.viz.picture import Drawing
+from tinygrad_edu.viz.style import MAX_TEXT, literal, number, printable
 
 MAGIC = {".svg": b"<svg", ".png": b"\x89PNG", ".pdf": b"%PDF", ".dot": b"digraph", ".PNG": b"\x89PNG"}
 

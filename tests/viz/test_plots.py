@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
 import tinygrad_edu as te
-from tests.viz.networks import assert_untouched, case
+from tests.viz.networks.examples import assert_untouched, case
 from tinygrad_edu import nn, optim, viz
 
 X = np.random.default_rng(0).normal(size=(40, 2))

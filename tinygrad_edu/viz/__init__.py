@@ -1,12 +1,12 @@
 """Pictures of the forward and backward pass. Each shows itself in Jupyter, and has `.save(path)`."""
 
-from ._animation import animate_training
-from ._explain import explain
-from ._graph import graph
-from ._network import network
-from ._planes import plot_boundary, plot_hidden_space
-from ._plots import plot_gradient_flow, plot_history
-from ._steps import steps
+from .graphs.diagram import graph
+from .graphs.stepper import steps
+from .networks.diagram import network
+from .networks.worked_example import explain
+from .plots.animation import animate_training
+from .plots.curves import plot_gradient_flow, plot_history
+from .plots.planes import plot_boundary, plot_hidden_space
 
 __all__ = [
     "animate_training",

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from ..nn import Module
-from ..train import History, fit
-from ._canvas import matplotlib, new_figure
-from ._planes import plot_boundary, plot_hidden_space
-from ._plots import plot_history
-from .picture import FORWARD, INK, Picture
+from ..._extras import require
+from ...nn import Module
+from ...train import History, fit
+from ..picture import Picture
+from ..style import FORWARD, INK
+from .canvas import matplotlib, new_figure
+from .curves import plot_history
+from .planes import plot_boundary, plot_hidden_space
 
 MAX_FRAMES = 300
 _FRAME_MS, _LAST_FRAME_MS = 150, 2000

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import Array
-from ..ops.indexing import ARRAY, index
-from ._record import Node
-from .picture import number, printable
+from ...ops import Array
+from ...ops.indexing import ARRAY, index
+from ..style import number, printable
+from .record import Node
 
 _MAX_SIDE, _MAX_ENTRIES = 8, 36  # a larger array is summarised
 _MAX_ARGUMENTS = 4

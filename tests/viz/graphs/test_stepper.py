@@ -8,13 +8,13 @@ import pytest
 
 import tinygrad_edu as te
 from tests.ops.table import CASES
-from tests.viz.graphs import chain, shared_node, worked_example
+from tests.viz.graphs.examples import chain, shared_node, worked_example
 from tinygrad_edu import viz
 from tinygrad_edu.engine.conforming import conform
 from tinygrad_edu.ops import PRIMITIVES
-from tinygrad_edu.viz._chain import apply_rule, chain_rule
-from tinygrad_edu.viz._notation import _SLOPES, formula, slope_formula
-from tinygrad_edu.viz._record import record
+from tinygrad_edu.viz.graphs.chain_rule import apply_rule, chain_rule
+from tinygrad_edu.viz.graphs.formulas import _SLOPES, formula, slope_formula
+from tinygrad_edu.viz.graphs.record import record
 
 
 def script(t):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tests.viz.graphs import ODD_NAMES, chain, shared_node, worked_example
+from tests.viz.graphs.examples import ODD_NAMES, chain, shared_node, worked_example
 from tinygrad_edu import viz
 
 QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update", "--disable-sync"]

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.arrays import same_bits
-from ..engine.lifetime import DROPPED
-from ..engine.mode import switched
-from ..engine.sweep import sweep
-from ..ops import Array
-from ..ops.devices import move
-from .picture import printable
+from ...engine import Tensor
+from ...engine.arrays import same_bits
+from ...engine.lifetime import DROPPED
+from ...engine.mode import switched
+from ...engine.sweep import sweep
+from ...ops import Array
+from ...ops.devices import move
+from ..style import printable
 
 MAX_NODES, MAX_EDGES = 80, 200  # a larger graph is folded
 MAX_LENGTH = 500  # of all the edges together, in columns

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import require
-from ..ops import Array
-from .picture import ALERT, BACKWARD, FORWARD, INK, MUTED, RULE, WEIGHT, Picture, printable
+from ..._extras import require
+from ...ops import Array
+from ..picture import Picture
+from ..style import ALERT, BACKWARD, FORWARD, INK, MUTED, RULE, WEIGHT, printable
 
 COLOURS = [FORWARD, BACKWARD, WEIGHT, "#7B4FA3", ALERT, "#0E8C99", "#A88A00", "#C24D93", MUTED, "#6B4423"]
 MARKERS = "os^DvP<X>h"  # so that classes differ by more than colour

@@ -1,4 +1,4 @@
-// Shows the steps that _steps.py worked out. There is no arithmetic on values or gradients here.
+// Shows the steps that stepper.py worked out. There is no arithmetic on values or gradients here.
 "use strict";
 const byId = (id) => document.getElementById(id);
 const steps = JSON.parse(byId("steps").textContent);

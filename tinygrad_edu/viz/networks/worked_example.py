@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..nn import MLP
-from ..ops import Array
-from ._document import Block, Chain, Document, Heading, equations
-from ._numbering import notation_named
-from ._passes import Layer, Passes, activation_names, check_mlp, examples, run
-from ._tex import Writer, added, in_full, partial, transposed
+from ...nn import MLP
+from ...ops import Array
+from .document import Block, Chain, Document, Heading, equations
+from .notation import notation_named
+from .passes import Layer, Passes, activation_names, check_mlp, examples, run
+from .tex import Writer, added, in_full, partial, transposed
 
 MAX_UNITS, MAX_LAYERS, MAX_EXAMPLES, MAX_DIGITS = 16, 10, 16, 12
 _ONE_BY_ONE = 20  # a layer with more weights than this spells out only those of its first unit

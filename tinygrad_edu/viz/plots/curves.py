@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..nn import MLP
-from ..ops import Array
-from ._canvas import COLOURS, MARKERS, Plot, legend, styled
-from ._passes import run
-from .picture import RULE
+from ...nn import MLP
+from ...ops import Array
+from ..networks.passes import run
+from ..style import RULE
+from .canvas import COLOURS, MARKERS, Plot, legend, styled
 
 
 def _named(things: Any) -> list[tuple[str, Any]]:

@@ -6,7 +6,7 @@ import numpy as np
 import pygraphviz
 import pytest
 
-from tests.viz.networks import CASES, assert_untouched, case, worked_example
+from tests.viz.networks.examples import CASES, assert_untouched, case, worked_example
 from tinygrad_edu import nn, viz
 
 NOTATIONS = ["folded", "separate"]

@@ -10,24 +10,25 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..engine import Tensor
-from ..ops import Array
-from . import picture
-from ._cards import Rows, contents
-from ._chain import chain_rule, gradient_symbol
-from ._graph import diagram
-from ._notation import cells, formula, is_small, pieces, trouble
-from ._outline import outline
-from ._record import Edge, Node, Record, on_host
+from ...engine import Tensor
+from ...ops import Array
+from .. import style
+from ..picture import Drawing, Picture
+from .cards import Rows, contents
+from .chain_rule import chain_rule, gradient_symbol
+from .diagram import diagram
+from .formulas import cells, formula, is_small, pieces, trouble
+from .outline import outline
+from .record import Edge, Node, Record, on_host
 
-# What steps.js reads. A step has a `phase`, a `title`, the `node` that it works on and the `edges` that it
+# What stepper.js reads. A step has a `phase`, a `title`, the `node` that it works on and the `edges` that it
 # follows, `equations` (lists of terms and signs), a `remark`, and the node's gradient so far as `sum`.
 Json: TypeAlias = dict[str, Any]
 _COLOURS = ("FORWARD", "FORWARD_TINT", "BACKWARD", "BACKWARD_TINT", "ALERT", "INK", "MUTED", "RULE", "PANEL")
 _FRAME_HEIGHT = 720  # pixels, in a notebook
 
 
-class Stepper(picture.Picture):
+class Stepper(Picture):
     """One HTML page that needs no network. It shows itself in Jupyter, and saves as HTML."""
 
     def __init__(self, page: str) -> None:
@@ -42,8 +43,8 @@ class Stepper(picture.Picture):
 
     def _repr_html_(self) -> str:
         # A frame keeps this page's ids, styles and arrow keys apart from the notebook's and other steppers'.
-        style = f"width: 100%; height: {_FRAME_HEIGHT}px; border: 1px solid {picture.RULE}"
-        return f'<iframe title="Forward and backward pass" style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
+        look = f"width: 100%; height: {_FRAME_HEIGHT}px; border: 1px solid {style.RULE}"
+        return f'<iframe title="Forward and backward pass" style="{look}" srcdoc="{html.escape(self._page)}"></iframe>'
 
     def __repr__(self) -> str:
         return "<Stepper: shows itself in Jupyter; elsewhere, call .save('steps.html')>"
@@ -57,12 +58,12 @@ def steps(t: Tensor) -> Stepper:
     record = outline(t)
     sums = _running_sums(record)
     script = [*_forward(record), *_backward(record, sums)]
-    svg = picture.Drawing(diagram(record, "both", {node: stages[-1] for node, stages in sums.items()})).svg()
+    svg = Drawing(diagram(record, "both", {node: stages[-1] for node, stages in sums.items()})).svg()
     html_text, css, js = (
-        files(__package__).joinpath(f"steps.{x}").read_text("utf-8") for x in ("html", "css", "js")
+        files(__package__).joinpath(f"stepper.{x}").read_text("utf-8") for x in ("html", "css", "js")
     )
     page = Template(html_text).substitute(
-        colours=" ".join(f"--{name.lower()}: {getattr(picture, name)};" for name in _COLOURS),
+        colours=" ".join(f"--{name.lower()}: {getattr(style, name)};" for name in _COLOURS),
         css=css,
         js=js,
         svg=svg,

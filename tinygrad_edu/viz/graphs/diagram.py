@@ -6,12 +6,13 @@ from collections.abc import Mapping
 
 import graphviz
 
-from ..engine import Tensor
-from ._cards import Rows, card, text
-from ._chain import apply_rule
-from ._outline import outline
-from ._record import Edge, Node, Record
-from .picture import BACKWARD, FONT, FORWARD, MUTED, PANEL, RULE, Drawing, number
+from ...engine import Tensor
+from ..picture import Drawing
+from ..style import BACKWARD, FONT, FORWARD, MUTED, PANEL, RULE, number
+from .cards import Rows, card, text
+from .chain_rule import apply_rule
+from .outline import outline
+from .record import Edge, Node, Record
 
 _DIRECTIONS = ("forward", "backward", "both")
 _DASHED = {"style": "dashed", "arrowhead": "empty", "arrowtail": "empty"}

@@ -8,11 +8,12 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from ..nn import MLP
-from . import picture
-from ._numbering import Notation, notation_named
-from ._passes import Passes, activation_names, check_mlp, run
-from .picture import ALERT, BACKWARD, FORWARD, INK, MUTED, RULE, WEIGHT, Drawing
+from ...nn import MLP
+from .. import style
+from ..picture import Drawing
+from ..style import ALERT, BACKWARD, FORWARD, INK, MUTED, RULE, WEIGHT
+from .notation import Notation, notation_named
+from .passes import Passes, activation_names, check_mlp, run
 
 MAX_LAYERS = 50
 _ALL_UNITS, _SOME_UNITS = 6, 4  # a layer wider than the first shows as many units as the second
@@ -25,7 +26,7 @@ _WEIGHT_LOOK: dict[str, Any] = {
 }  # fmt: skip
 _DELTA_LOOK: dict[str, Any] = {  # a tag that points left
     "shape": "cds", "orientation": "180", "height": "0.62", "margin": "0.11,0",
-    "style": "filled", "fillcolor": picture.BACKWARD_TINT, "color": BACKWARD,
+    "style": "filled", "fillcolor": style.BACKWARD_TINT, "color": BACKWARD,
 }  # fmt: skip
 
 
@@ -35,19 +36,19 @@ def network(model: MLP, x: Any = None, y: Any = None, notation: str = "folded") 
     `notation` is "folded" or "separate". Of a batch, the first example is shown; of a wide layer, a few units.
     The result saves as SVG, PNG, PDF or DOT. The model keeps its weights and gradients.
     """
-    style, depth = notation_named(notation), len(check_mlp(model).linears)
+    numbering, depth = notation_named(notation), len(check_mlp(model).linears)
     if depth > MAX_LAYERS:
         raise ValueError(f"this network has {depth} layers, and a diagram holds {MAX_LAYERS}; use viz.graph")
     if x is None and y is not None:
         raise ValueError("y was given without x; δ needs both an example and its target")
-    return Drawing(_Diagram(model, None if x is None else run(model, x, y), style).draw())
+    return Drawing(_Diagram(model, None if x is None else run(model, x, y), numbering).draw())
 
 
 def _number(x: Any) -> str:
     """Two decimals, as in a worked example, unless the number is whole or too small or large for them."""
     if 0.001 <= abs(x) < 1000 and x != round(x):
         return f"{x:.{2 if abs(x) >= 0.01 else 3}f}".replace("-", "−")
-    return picture.number(x, 0)
+    return style.number(x, 0)
 
 
 def _transposed(symbol: str) -> str:
@@ -57,11 +58,11 @@ def _transposed(symbol: str) -> str:
 def _label(text: str, size: int) -> str:
     """A line of text as a Graphviz label. `z{1|[2]}` is a z with the subscript 1 under the superscript [2]."""
     if "{" not in text:
-        return f"<{picture.literal(text)}>"
+        return f"<{style.literal(text)}>"
     script = f'<td align="left"><font point-size="{0.68 * size:.0f}">{{}}</font></td>'.format
     upper = lower = ""
     for base, below, above in re.findall(r"([^{]+)(?:\{(.*?)\|(.*?)\})?", text):
-        upper += f'<td rowspan="2">{picture.literal(base)}</td>'
+        upper += f'<td rowspan="2">{style.literal(base)}</td>'
         if below or above:
             upper, lower = upper + script(above or " "), lower + script(below or " ")
     return f'<<table border="0" cellspacing="0" cellpadding="0"><tr>{upper}</tr><tr>{lower}</tr></table>>'
@@ -86,7 +87,7 @@ class _Diagram:
         self.dot = graphviz.Digraph(
             engine="neato",
             graph_attr={"inputscale": "72", "splines": "line", "outputorder": "edgesfirst", "pad": "0.25"},
-            node_attr={"fontname": picture.FONT, "shape": "plain"},
+            node_attr={"fontname": style.FONT, "shape": "plain"},
             edge_attr={"arrowsize": "0.8"},
         )
 
@@ -178,7 +179,7 @@ class _Diagram:
             layer = self.passes.layers[max(n - 1, 0)]
             values = {"z": layer.z, "a": layer.a} if n else {"a": layer.inputs}
             lines = [f"{self.symbol(k, n, unit)} = {_number(v[unit - 1, 0])}" for k, v in values.items()]
-        fill, rim = (picture.FORWARD_TINT, FORWARD) if n else (picture.PANEL, MUTED)
+        fill, rim = (style.FORWARD_TINT, FORWARD) if n else (style.PANEL, MUTED)
         self.oval(n, unit, y, self.width, self.height, style="filled", fillcolor=fill, color=rim)
         self.write(f"value{n}_{unit}", x, y + _LINE * (len(lines) - 1) / 2, lines)
         if unit < self.sizes[n] and unit + 1 not in self.columns[n]:
@@ -199,9 +200,9 @@ class _Diagram:
                 continue
             w = float(W[i - 1, j])
             thickness = 0.8 + 2 * abs(w) / largest if math.isfinite(w) else 1
-            ink, style = (MUTED, "dashed") if j == _BIAS else (WEIGHT, "solid")
+            ink, line = (MUTED, "dashed") if j == _BIAS else (WEIGHT, "solid")
             self.dot.edge(
-                f"u{n - 1}_{j}", f"u{n}_{i}", color=f"{ink}B0", penwidth=f"{thickness:.2f}", style=style
+                f"u{n - 1}_{j}", f"u{n}_{i}", color=f"{ink}B0", penwidth=f"{thickness:.2f}", style=line
             )
             self.put(f"w{n}_{i}_{j}", x, start + t * (end - start), _number(w), size, ink, **_WEIGHT_LOOK)
 

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from latex2mathml.converter import convert
 
-from .picture import Picture
+from ..picture import Picture
 
 # Widths are counted in digits, each of which takes 5 points in LaTeX's usual type.
 _LINE, _POINTS_PER_DIGIT, _A4_TEXT_POINTS = 88, 5, 482

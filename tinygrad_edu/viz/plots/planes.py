@@ -4,14 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Tensor, no_grad
-from ..nn import MLP, Module
-from ..ops import Array
-from ..ops.activations import sigmoid, softmax, softmax_op
-from ..ops.devices import move
-from ._canvas import COLOURS, Plot, matplotlib, scatter, shades, styled
-from ._passes import check_mlp, examples, numbers, run
-from .picture import INK, MUTED
+from ...engine import Tensor, no_grad
+from ...nn import MLP, Module
+from ...ops import Array
+from ...ops.activations import sigmoid, softmax, softmax_op
+from ...ops.devices import move
+from ..networks.passes import check_mlp, examples, numbers, run
+from ..style import INK, MUTED
+from .canvas import COLOURS, Plot, matplotlib, scatter, shades, styled
 
 _GRID = 160  # points along each side of a shaded plane
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tinygrad_edu as te
-from tests.viz.networks import CASES, assert_untouched, case, worked_example
+from tests.viz.networks.examples import CASES, assert_untouched, case, worked_example
 from tinygrad_edu import delta, nn, viz
 
 NOTATIONS = ["folded", "separate"]

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.mode import switched
-from ..engine.sweep import sweep
-from ..nn import MLP
-from ..nn.losses import class_probabilities
-from ..nn.mlp import HEADS
-from ..nn.tables import plain
-from ..ops import Array
-from ..ops.devices import move
+from ...engine import Tensor
+from ...engine.mode import switched
+from ...engine.sweep import sweep
+from ...nn import MLP
+from ...nn.losses import class_probabilities
+from ...nn.mlp import HEADS
+from ...nn.tables import plain
+from ...ops import Array
+from ...ops.devices import move
 
 OUTPUT_ACTIVATIONS = {"regression": "identity", "binary": "sigmoid", "multiclass": "softmax"}
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.conforming import conform
-from ..engine.sweep import apply_rule as engine_rule
-from ..ops import Array
-from ..ops.devices import move
-from ..ops.reductions import unreduce
-from ._notation import is_small, slope_formula
-from ._record import Edge, Node, on_host
+from ...engine.conforming import conform
+from ...engine.sweep import apply_rule as engine_rule
+from ...ops import Array
+from ...ops.devices import move
+from ...ops.reductions import unreduce
+from .formulas import is_small, slope_formula
+from .record import Edge, Node, on_host
 
 
 @dataclass

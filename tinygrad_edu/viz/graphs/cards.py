@@ -2,10 +2,8 @@
 
 from collections import Counter
 
-from ..nn import Parameter
-from ._notation import cells, formula, trouble
-from ._record import Node, is_finite
-from .picture import (
+from ...nn import Parameter
+from ..style import (
     ALERT,
     BACKWARD,
     BACKWARD_TINT,
@@ -18,6 +16,8 @@ from .picture import (
     WEIGHT_TINT,
     literal,
 )
+from .formulas import cells, formula, trouble
+from .record import Node, is_finite
 
 Rows = list[list[str]]
 # Graphviz measures text in whole pixels. At these sizes that is nearly exact, so a browser's text fits the card.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ops import Array
-from ._numbering import Notation
+from ...ops import Array
+from .notation import Notation
 
 _NOISE = 1e-14  # what is left when terms of ordinary size cancel
 

@@ -3,8 +3,8 @@
 import itertools
 from collections import Counter, defaultdict
 
-from ..engine import Tensor
-from ._record import Edge, Node, Record, is_finite, record
+from ...engine import Tensor
+from .record import Edge, Node, Record, is_finite, record
 
 _ACTIVATIONS = {"relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh", "softmax"}
 _SMALLEST_FOLD = 4

@@ -5,7 +5,7 @@ import pygraphviz
 import pytest
 
 import tinygrad_edu as te
-from tests.viz.graphs import ODD_NAMES, chain, network, shared_node, worked_example
+from tests.viz.graphs.examples import ODD_NAMES, chain, network, shared_node, worked_example
 from tinygrad_edu import nn, optim, viz
 
 

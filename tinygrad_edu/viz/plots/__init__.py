@@ -1,0 +1,1 @@
+"""The Matplotlib pictures: `curves`, examples in `planes`, and an `animation` of both."""
