@@ -84,7 +84,7 @@ def test_a_step_may_move_its_own_batch(gpu):
     assert_allclose(step.each(x.reshape(3, 8, 2), y.reshape(3, 8)).get(), [
         reference(x[i : i + 8], y[i : i + 8]).item() for i in (0, 8, 16)
     ], rtol=1e-9)  # fmt: skip
-    assert step.explain().count("GPU kernels") == 1
+    assert step.explain().count("through CuPy") == 1
 
 
 def test_results_share_no_memory(put):
@@ -180,7 +180,7 @@ def test_a_new_shape_or_dtype_traces_again(gpu):
     f = te.jit(layer)
     for x in (np.ones((3, 2), np.float32), np.ones((1, 2), np.float32), np.ones((1, 2), int)):
         assert_allclose(f(cuda(x)).numpy(), layer(cuda(x)).numpy(), rtol=1e-6, strict=True)
-    assert f.explain().count("GPU kernels") == 3
+    assert f.explain().count("through CuPy") == 3
 
 
 def test_temporaries_are_freed_on_the_way(put):

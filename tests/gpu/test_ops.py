@@ -26,7 +26,7 @@ def derivatives(f, order):
         floats = [i for i, x in enumerate(xs) if x.dtype.kind == "f"]
         first = te.grad(scalar, floats)
         second = te.grad(lambda *xs: sum(np.sin(g).sum() for g in first(*xs)), floats)
-        return [f(*xs), *first(*xs), *(second(*xs) if order == 2 else ())]
+        return [+f(*xs), *first(*xs), *(second(*xs) if order == 2 else ())]
 
     return results
 
@@ -54,8 +54,10 @@ def test_compiled_in_float32_matches_the_cpu(gpu, case):
     first = case.draw(np.random.default_rng(1), np.float32, sides=(3, 3))
     second = [np.array(a * np.float32(0.95)) if a.dtype.kind == "f" else a for a in first]
     for arrays in (first, second):
-        assert_close(compiled(*map(cuda, arrays)), f(*map(te.tensor, arrays)), 2e-4)
-    assert compiled.explain().count("GPU kernels") == 1
+        found = compiled(*map(cuda, arrays))
+        assert_close(found, f(*map(te.tensor, arrays)), 2e-4)
+        assert found[0].op is None  # so the program did not fail and leave the call to run plain
+    assert compiled.explain().count("through CuPy") == 1
 
 
 def test_a_gradient_flows_back_across_devices(gpu):

@@ -86,6 +86,7 @@ def test_steps_match_the_cpu_and_never_wait(gpu, wrap, name):
     with gpu.traffic() as seen:
         losses += [step(*batch) for _ in range(3)]
     assert (seen.trips, seen.uploaded) == (0, 0)
+    assert (losses[-1].op.name == "jit") == (wrap is te.jit)
     assert_allclose([loss.item() for loss in losses], [reference(x, y).item() for _ in losses], rtol=1e-9)
     for optimizer, model, data in zip(optimizers, (here, there), ((x, y), batch)):
         training_step(model, optimizer)(*data)  # a plain step finds the state that a compiled one left
