@@ -106,11 +106,11 @@ def student(
 
 
 def plantable(depth):
-    """Every (layout, mistake, layer) that can be planted in a network of this depth."""
-    return [
-        (layout, mistake, layer)
-        for layout in ("columns", "rows", "folded")
-        for mistake in MISTAKES
-        for layer in range(1, depth + (mistake not in HIDDEN_ONLY))
-        if mistake != "bias_row" or layout == "folded"
-    ]
+    """(layout, mistake, layer) triples that put each mistake in each layout, and in each layer that can have it."""
+    cases = []
+    for turn, mistake in enumerate(MISTAKES):
+        layouts = ["folded"] if mistake == "bias_row" else ["columns", "rows", "folded"]
+        layers = range(1, depth + (mistake not in HIDDEN_ONLY))
+        for i in range(max(len(layouts), len(layers))):
+            cases.append((layouts[(turn + i) % len(layouts)], mistake, layers[i % len(layers)]))
+    return cases

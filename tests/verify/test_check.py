@@ -132,6 +132,17 @@ def test_numpy_code_may_write_to_its_arguments_and_work_in_float32():
     assert "less than float64" in str(verify.check_vjp(forward, backward, max_examples=30, rng=0))
 
 
+def test_float32_that_is_cast_back_is_judged_as_float32():
+    def forward(x):
+        return np.tanh(x.astype(np.float32)).astype(float)
+
+    at_8 = st.just((np.array([8.0, 0.5]),))
+    report = verify.check_vjp(forward, lambda g, x: g * tanh_slope(x), inputs=at_8, max_examples=3, rng=0)
+    assert "less than float64" in str(report)
+    with pytest.raises(verify.GradientError):
+        verify.check_vjp(forward, lambda g, x: 1.01 * g * tanh_slope(x), inputs=at_8, rng=0)
+
+
 @pytest.mark.parametrize(
     ("f", "settings", "message"),
     [

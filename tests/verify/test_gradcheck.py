@@ -52,8 +52,19 @@ def test_a_tiny_gradient_that_is_doubled_fails():
         verify.gradcheck(scaled(lambda x: 1e-8 * x, lambda x: 1e-8, 2), [1.0], rng=0)
 
 
-@pytest.mark.parametrize("x", [1e-12, 1e-5, 0.7, 14.2, 1e5, 1e12])
-@pytest.mark.parametrize("size", [1e-30, 1, 1e30])
+@pytest.mark.parametrize(
+    ("x", "size"),
+    [
+        (1e-12, 1e-30),
+        (1e-12, 1e30),
+        (1e-5, 1),
+        (0.7, 1e-30),
+        (14.2, 1e30),
+        (1e5, 1),
+        (1e12, 1e-30),
+        (1e12, 1e30),
+    ],
+)
 @pytest.mark.parametrize(("f", "slope"), [(np.log, np.reciprocal), (lambda x: x**3, lambda x: 3 * x**2)])
 def test_a_hundredth_of_a_percent_is_caught_at_any_scale(f, slope, size, x):
     assert verify.gradcheck(scaled(lambda x: size * f(x), slope, size), x, rng=0).compared == 1

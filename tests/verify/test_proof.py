@@ -8,9 +8,7 @@ from tinygrad_edu import verify
 
 
 def test_every_corrupted_rule_is_caught(monkeypatch):
-    monkeypatch.setattr(
-        verify.explain, "likely_cause", lambda fault: None
-    )  # most of the time, and not the point
+    monkeypatch.setattr(verify.explain, "likely_cause", lambda fault: None)  # slow, and not the point
     cases = proof.cases_by_rule()
     trials = list(zip(proof.RULES, itertools.cycle(proof.CORRUPTIONS)))
     assert [trial for trial in trials if not proof.is_caught(*trial, cases[trial[0]], search=False)] == []

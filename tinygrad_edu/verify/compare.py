@@ -57,6 +57,13 @@ class Comparison:
 
     def fault(self, point: Point) -> Fault | None:
         """The first fault at a point, if it has one."""
+        fault = self._first_fault(point)
+        if fault and isinstance(fault.evidence, Finding) and (coarser := point.in_float32()):
+            point.eps = coarser.eps
+            return self._first_fault(coarser)
+        return fault
+
+    def _first_fault(self, point: Point) -> Fault | None:
         if not point.weight:
             self.skipped += sum(point.inputs[i].size for i in point.floats)
             return None
@@ -101,7 +108,7 @@ class Comparison:
     def _slack(self, point: Point, direction: Direction, x: float) -> float:
         """The rounding error that a right backward pass may itself have."""
         length = sum(float(np.linalg.norm(v)) for v in direction.values())
-        slack = 100 * point.eps * length * max(largest(point.claimed[i]) for i in direction)
+        slack = 100 * point.eps * length * max(point.steepest[i] for i in direction)
         if self.typical is not None:
             slack += point.eps ** (2 / 3) * length * self.typical * largest(point.weights)
             slack += 10 * point.eps * point.size / max(x, 1e-9) if x else 0  # rules often divide by x

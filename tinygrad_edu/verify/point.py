@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -63,7 +63,8 @@ def as_inputs(arguments: Sequence[Any]) -> Inputs:
 
 def largest(x: Array) -> float:
     """The largest finite magnitude in an array."""
-    return float(np.abs(x[np.isfinite(x)]).max(initial=0))
+    most = float(np.abs(x).max(initial=0))
+    return most if math.isfinite(most) else largest(x[np.isfinite(x)])
 
 
 def _parts(out: Any) -> list[Array]:
@@ -122,6 +123,11 @@ class Point:
         """The gradients from the backward pass, by the position of their input."""
         return self.backward(self.g, self.inputs)
 
+    @cached_property
+    def steepest(self) -> dict[int, float]:
+        """The largest finite magnitude in each claimed gradient."""
+        return {i: largest(grad) for i, grad in self.claimed.items()}
+
     def backward(self, g: Any, inputs: Inputs) -> dict[int, Array]:
         """Run the backward pass, and insist on one gradient of the right shape per float input."""
         with np.errstate(over="call", under="call", call=self._note_range):
@@ -162,6 +168,31 @@ class Point:
     def at(self, inputs: Inputs, weights: Array | None = None) -> "Point":
         """The same function at other inputs, with the same weights unless others are given."""
         return Point(self.subject, inputs, partial(np.resize, self.weights if weights is None else weights))
+
+    def in_float32(self) -> "Point | None":
+        """This point at float32's precision, if the function works in that and casts its result to float64."""
+        rng, forward = np.random.default_rng(0), self.subject.forward
+
+        def probe() -> Array:
+            return self.at(
+                tuple(rng.uniform(0.1, 0.9, x.shape) if is_float(x) else x for x in self.inputs)
+            ).out
+
+        try:
+            first, second = probe(), probe()
+            varying = first[np.isfinite(first) & (first != second)]
+        except Exception:  # outside the domain
+            return None
+        # Of the results of float64 arithmetic on random numbers, only round ones fit in float32.
+        fits = np.array_equal(varying, varying.astype(np.float32))
+        if self.eps > math.ulp(1.0) or not fits or np.array_equal(varying, varying.round(4)):
+            return None
+
+        def rounded(*inputs: Any) -> Any:
+            parts = tuple(part.astype(np.float32) for part in _parts(forward(*inputs)))
+            return parts if self.several else parts[0]
+
+        return Point(replace(self.subject, forward=rounded), self.inputs, lambda size: self.weights)
 
     def require_repeatable(self) -> None:
         """Refuse a function that gives a new result each time: its differences would measure only that."""

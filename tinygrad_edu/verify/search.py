@@ -93,7 +93,7 @@ class Search:
         self.skipped += comparison.skipped
         self.eps = max(self.eps, point.eps)
         # Once there is a fault the tolerances stay as they are, or it might not repeat.
-        if comparison.compared and not self.fault and (size := max(map(largest, point.claimed.values()))):
+        if comparison.compared and not self.fault and (size := max(point.steepest.values())):
             self.sizes.append(size / largest(point.weights))
 
 

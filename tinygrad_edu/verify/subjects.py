@@ -161,6 +161,7 @@ def _with(model: Module, values: Iterator[Tensor]) -> Module:
     """
     swapped: dict[int, Any] = {}
     for p in model.parameters():
-        swapped[id(p)] = stand_in = +next(values) if p.requires_grad else Parameter(p, False, np.float64)
+        stand_in = next(values).reshape(p.shape) if p.requires_grad else Parameter(p, False, np.float64)
+        swapped[id(p)] = stand_in
         stand_in.__class__ = Parameter  # still part of the graph, and still found by model.parameters()
     return copy.deepcopy(model, swapped)
