@@ -213,10 +213,6 @@ def take_along_axis(a, indices, axis):
     return _compute(np.take_along_axis, a, indices % a.shape[axis], axis)
 
 
-def copy(a):
-    return a.copy()
-
-
 def split(a, places, axis=0):
     return _compute(np.split, a, np.asarray(places).tolist(), axis)
 
@@ -246,23 +242,3 @@ def _unchecked(function, rubbish, *arrays):
         return _compute(function, *arrays)
     except np.linalg.LinAlgError:
         return rubbish()
-
-
-def fuse(function):
-    """CuPy compiles `function` into one kernel. Here it just runs, on what such a kernel can take."""
-
-    def kernel(*args):
-        assert all(type(x) is ndarray or isinstance(x, _SCALARS) for x in args)
-        shape = np.broadcast_shapes(*(x.shape for x in args if type(x) is ndarray))
-        results = function(*args)
-        assert all(x.shape == shape for x in leaves(results))
-        return map_leaves(ndarray.copy, results)
-
-    return kernel
-
-
-def __getattr__(name):
-    """CuPy's ufuncs."""
-    if isinstance(ufunc := getattr(np, name, None), np.ufunc) and name not in _MISSING:
-        return functools.partial(_compute, ufunc)
-    raise AttributeError(f"module 'cupy' has no attribute {name!r}")

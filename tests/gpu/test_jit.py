@@ -18,7 +18,7 @@ def put(gpu):
     return lambda *values, dtype=float: gpu.cupy.asarray(np.array(values, dtype))
 
 
-def test_a_chain_is_one_kernel_and_dead_calls_are_dropped(put):
+def test_a_new_number_does_not_trace_again_and_dead_calls_are_dropped(put):
     @te.jit
     def f(x, scale):
         np.sort(x)
@@ -28,12 +28,12 @@ def test_a_chain_is_one_kernel_and_dead_calls_are_dropped(put):
         expected = np.float32([-1, np.exp(2 * scale) + 1])
         assert_allclose(f(put(1, 2, dtype=np.float32), scale).get(), expected, rtol=1e-6, strict=True)
     assert f.explain().count("trace") == 1
-    assert "fused: 1 GPU kernels" in f.explain()
-    assert "through CuPy: nothing" in f.explain()
+    assert "exp" in f.explain()
+    assert "sort" not in f.explain()
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int32, np.int64, np.float16, np.float32, np.float64])
-def test_fused_calls_keep_numpys_dtypes_and_special_values(put, dtype):
+def test_compiled_calls_keep_numpys_dtypes_and_special_values(put, dtype):
     def f(x, y):
         return [
             x * 2 + 0.5, x / 3, x + y, (x > 1) & (y < 2), x * np.float64(0.5), np.where(x, y, 0), np.maximum(y, x),
@@ -52,7 +52,7 @@ def test_a_constant_may_stand_on_the_left(put):
     assert [f(put(5, y)).item() for y in (3, 4)] == [-2, -3]
 
 
-def test_a_chain_too_long_for_one_kernel(put):
+def test_a_long_chain_of_writes(put):
     def f(x, state):
         for i in range(100):
             state += x * (i / 7)

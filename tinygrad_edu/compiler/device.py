@@ -1,4 +1,4 @@
-"""Runs a trace on a GPU: element-wise calls as fused kernels, and the rest replayed on CuPy's arrays."""
+"""Runs a trace on a GPU, by making its calls again on CuPy's arrays."""
 
 import collections
 import itertools
@@ -9,8 +9,7 @@ import numpy as np
 
 from ..engine.containers import leaves
 from ..ops import Array
-from .device_fuse import Kernel, schedule, variables
-from .device_script import Script
+from .device_script import Script, variables
 from .nodes import DONE, MISFIT, OVERLAP
 from .slots import Slot
 from .trace import Call, Var, is_array
@@ -32,9 +31,8 @@ class DeviceProgram:
         self._outputs = [(i, slot.result) for i, slot in enumerate(slots) if slot.result]
         self._mutated = {i for i, slot in enumerate(slots) if slot.mutated}
         wanted = [var for _, var in self._outputs]
-        self._plan = schedule(_live(calls, set(wanted)))
-        _store_in_place(self._plan, [slots[i] for i in self._mutated], set(wanted))
-        self.script = Script([var for _, var in self._inputs], self._plan, wanted)
+        self._calls = _live(calls, set(wanted))
+        self.script = Script([var for _, var in self._inputs], self._calls, wanted)
         needed = self.script.needed
 
         self._arrays = [
@@ -104,12 +102,9 @@ class DeviceProgram:
             counts = collections.Counter(names).items()
             return ", ".join(name if n == 1 else f"{name} ×{n}" for name, n in counts) or "nothing"
 
-        kernels = [step for step in self._plan if isinstance(step, Kernel)]
-        calls = [step for step in self._plan if isinstance(step, Call)]
         return (
-            f"fused: {len(kernels)} GPU kernels: {listed([f.name for k in kernels for f in k.formulas])}\n"
-            f"through CuPy: {listed([call.name for call in calls if call.results[0].on_device])}\n"
-            f"on the host: {listed([call.name for call in calls if not call.results[0].on_device])}"
+            f"through CuPy: {listed([call.name for call in self._calls if call.results[0].on_device])}\n"
+            f"on the host: {listed([call.name for call in self._calls if not call.results[0].on_device])}"
         )
 
 
@@ -128,16 +123,3 @@ def _live(calls: list[Call], needed: set[Var]) -> list[Call]:
             live.append(call)
             needed.update(reads)
     return live[::-1]
-
-
-def _store_in_place(plan: list[Call | Kernel], mutated: list[Slot], wanted: set[Var]) -> None:
-    """Let the last kernels, after which nothing can fail, write straight into arrays such as an optimizer's state."""
-    # The old values must not be wanted afterwards, nor reach a call, which may make a view of them.
-    unsafe = wanted.union(*(variables(step) for step in plan if isinstance(step, Call)))
-    for kernel in itertools.takewhile(lambda step: isinstance(step, Kernel), reversed(plan)):
-        assert isinstance(kernel, Kernel)
-        results = {formula.result for formula in kernel.formulas}
-        for slot in mutated:
-            if slot.result in results and slot.var not in unsafe:
-                kernel.stores[slot.var] = slot.result
-        unsafe.update(x for formula in kernel.formulas for x in formula.operands if isinstance(x, Var))

@@ -7,19 +7,23 @@ import numpy as np
 
 from ..engine.containers import leaves, map_leaves
 from ..ops.devices import load_cupy, move
-from .device_fuse import Kernel, variables
 from .nodes import BAD_VALUE, DONE, WRONG_ASSUMPTION
 from .trace import Call, Var
+
+
+def variables(call: Call) -> list[Var]:
+    """What a call reads."""
+    return [x for x in leaves((call.args, call.kwargs)) if isinstance(x, Var)]
 
 
 class Script:
     """`fits(*inputs)` says whether the inputs are like the trace's; `run(*inputs)` gives a status and the outputs."""
 
-    def __init__(self, inputs: list[Var], plan: list[Call | Kernel], outputs: list[Var]) -> None:
+    def __init__(self, inputs: list[Var], calls: list[Call], outputs: list[Var]) -> None:
         self.needed = set(outputs)  # what the steps written so far read; they are written from last to first
         self._constants: list[Any] = []
         self._names: dict[Var, str] = {}
-        blocks = [self._kernel(s) if isinstance(s, Kernel) else self._call(s) for s in reversed(plan)]
+        blocks = [self._call(call) for call in reversed(calls)]
         lines = [line for block in reversed(blocks) for line in block]
         lines.append(f"return {DONE}, [{self._listed(outputs)}]")
         self.source = (
@@ -49,22 +53,11 @@ class Script:
         kind = load_cupy().ndarray if var.on_device else np.ndarray | np.generic
         return f"isinstance({x}, {self._name(kind)}) and ({x}.shape, {x}.dtype) == {self._name((var.shape, var.dtype))}"
 
-    def _freeing(self, touched: list[Any]) -> list[str]:
+    def _freeing(self, touched: list[Var]) -> list[str]:
         """The line that lets go of what a step touches and no later one does."""
-        last = [x for x in dict.fromkeys(x for x in touched if isinstance(x, Var)) if x not in self.needed]
+        last = [x for x in dict.fromkeys(touched) if x not in self.needed]
         self.needed.update(last)
         return [f"del {self._listed(last)}"] if last else []
-
-    def _kernel(self, kernel: Kernel) -> list[str]:
-        results = (formula.result for formula in kernel.formulas)
-        outputs = [x for x in results if x in self.needed and x not in kernel.stores.values()]
-        function, arguments = kernel.build(outputs)
-        given = (f"{self._name(cast)}({self._name(x)})" if cast else self._name(x) for x, cast in arguments)
-        return [
-            f"[{self._listed(outputs)}] = {self._name(function)}({', '.join(given)}) or ()",
-            *(f"{self._name(value)} = {self._name(target)}" for target, value in kernel.stores.items()),
-            *self._freeing([x for x, _ in arguments]),
-        ]
 
     def _call(self, call: Call) -> list[str]:
         """If a call fails, so will the plain one that follows, and from where the function can catch the error."""
