@@ -164,3 +164,15 @@ def test_importing_without_scikit_learn_gives_the_install_command():
     code = "import sys; sys.modules['sklearn'] = None; import tinygrad_edu.sklearn"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
     assert 'pip install ".[sklearn]"' in result.stderr
+
+
+@pytest.mark.parametrize(
+    "change", [{"activation": "tanh"}, {"hidden_layer_sizes": (3,)}, {"loss": "poisson"}]
+)
+def test_a_warm_start_does_not_ignore_a_change_of_network(change):
+    x, y = np.eye(4), np.arange(4.0)
+    estimator = MLPRegressor((2,), warm_start=True).partial_fit(x, y)
+    before = estimator.predict(x)
+    with pytest.raises(ValueError, match="warm_start=False"):
+        estimator.set_params(**change).fit(x, y)
+    assert np.array_equal(estimator.predict(x), before)

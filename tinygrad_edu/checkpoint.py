@@ -17,7 +17,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .nn import MLP, Activation, Module
+from .engine import Tensor
+from .nn import MLP, Activation, Buffer, Module, Parameter
 from .ops import Array
 from .optim import Optimizer
 
@@ -32,6 +33,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
     If saving fails or is interrupted, a file that was at `path` is left whole.
     """
     _check_arguments(path, model, optimizer)
+    _check_complete(model)
     arrays = model.state_dict()
     if optimizer is not None:
         arrays |= {_OPTIMIZER + name: array for name, array in optimizer.state_dict().items()}
@@ -59,6 +61,12 @@ def _check_arguments(path: Any, model: Any, optimizer: Any) -> None:
     if not all(isinstance(value, kind) for value, kind in kinds):
         found = ", ".join(type(value).__name__ for value, _ in kinds)
         raise TypeError(f"give a path, then an nn.Module, then an optimizer if there is one; not ({found})")
+
+
+def _check_complete(model: Module) -> None:
+    for name, t in model.find(Tensor):
+        if t.requires_grad and t.op is None and not isinstance(t, Parameter | Buffer):
+            raise ValueError(f"{name} wants a gradient, but would not be saved; make it an nn.Parameter")
 
 
 def _generators(model: Module) -> dict[str, np.random.Generator]:

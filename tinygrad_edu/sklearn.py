@@ -125,6 +125,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         )
         if fresh:
             self._start(X, outputs, head)
+        elif (asked := self._design(X, outputs, head)) != self._built:
+            raise ValueError(
+                f"training began with the layer sizes and activations {self._built}, and cannot carry on with "
+                f"{asked}. To start afresh, call fit with warm_start=False"
+            )
         self._objective.alpha, self._objective.weighted = float(self.alpha), weights is not None
         targets = targets if weights is None else np.column_stack([targets, weights])
         if self.solver == "lbfgs":
@@ -140,9 +145,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             )
             warnings.warn(f"{message}; raise max_iter, or scale the data", ConvergenceWarning, stacklevel=4)
 
+    def _design(self, X: Array, outputs: int, head: str) -> tuple[list[int], str, str]:
+        return [X.shape[1], *np.ravel(self.hidden_layer_sizes).tolist(), outputs], self.activation, head
+
     def _start(self, X: Array, outputs: int, head: str) -> None:
         """Make the network, with the weights that scikit-learn would draw from the same `random_state`."""
-        sizes = [X.shape[1], *np.ravel(self.hidden_layer_sizes).tolist(), outputs]
+        self._built = self._design(X, outputs, head)
+        sizes = self._built[0]
         if min(sizes) <= 0:
             raise ValueError(f"hidden_layer_sizes must be > 0, got {self.hidden_layer_sizes}")
         logistic, random = self.activation == "logistic", check_random_state(self.random_state)

@@ -94,6 +94,8 @@ def one_rank_fails_all():
     fails_everywhere("row 49", y=[*Y[:49], 7])
     fails_everywhere("differ in epochs", epochs=1 + RANK)
     fails_everywhere("differ in the data", x=X[RANK:], y=Y[RANK:])
+    fails_everywhere("rows on rank 1 are not", x=np.roll(X, RANK, 0), y=np.roll(Y, RANK))
+    te.fit(mlp(), X * (1 + 1e-7 * RANK), Y, epochs=1, comm=COMM)  # rounding is no difference
     fails_everywhere("diverged", loss=lambda z, y: z.mean() * (np.nan if RANK == LAST else 1))
 
 

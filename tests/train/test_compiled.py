@@ -1,6 +1,8 @@
 """When `fit` compiles, and that the result is the plain one."""
 
+import itertools
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -133,3 +135,37 @@ def test_a_bad_label_is_named_in_a_compiled_run():
     with pytest.raises(ValueError, match=r"row 49 .*label 5"):
         te.fit(model, X, [*Y[:49], 5], epochs=9, batch_size=10, shuffle=False, compile=True)
     assert_same_state(model, mlp())
+
+
+@pytest.mark.parametrize("batch_size", [10, 16, None])
+def test_the_result_does_not_depend_on_how_steps_are_grouped(batch_size, monkeypatch):
+    def run(seconds, callback):
+        monkeypatch.setattr("tinygrad_edu.train.runner._SECONDS", seconds)
+        model = mlp(np.float32)
+        history = te.fit(
+            model, X, Y, epochs=20, batch_size=batch_size, rng=0, compile=True, callback=callback
+        )
+        return model.state_dict() | {"losses": history.loss}
+
+    assert_same_state(run(1e3, None), run(0, lambda history: False))
+
+
+def test_slow_compiled_steps_are_taken_one_at_a_time_so_that_ctrl_c_is_heard(monkeypatch):
+    from tinygrad_edu.train import runner
+
+    sizes, original = [], runner.Runner._compiled
+    monkeypatch.setattr(runner, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(
+        runner.Runner, "_compiled", lambda *args: sizes.append(len(args[1])) or original(*args)
+    )
+    te.fit(mlp(), X, Y, epochs=2, batch_size=10, compile=True)
+    assert sizes == [1] * 10
+
+
+def test_a_stream_of_uneven_calls_compiles_only_a_few_of_their_shapes(plain_steps, monkeypatch):
+    monkeypatch.setattr("tinygrad_edu.train.loop._STEPS_BEFORE_COMPILING", 1)
+    model = nn.MLP([4, 3], rng=0)
+    optimizer = optim.SGD(model.parameters(), 0.1)
+    for rows in (2, 3, 4, 5, 6, 7, 2):
+        te.fit(model, X[:rows], Y[:rows], epochs=1, optimizer=optimizer)
+    assert list(map(len, plain_steps)) == [6, 7]

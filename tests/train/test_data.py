@@ -202,3 +202,9 @@ def test_penguins():
     x = (x - x.mean()) / x.std()
     te.fit(model, x, y, epochs=15, optimizer=optim.Adam(model.parameters(), 0.01), rng=0)
     assert np.mean(model.predict(x).argmax(axis=1) == y.to_numpy().argmax(axis=1)) > 0.97
+
+
+@pytest.mark.parametrize("x", [(Y, X), [X, X], {"kind": Y, "size": TABLE}])
+def test_several_inputs_are_refused_with_the_way_to_join_them(x):
+    with pytest.raises(ValueError, match=r"2 arrays of 40 rows.*column_stack"):
+        te.fit(mlp(), x, Y, epochs=1)

@@ -125,3 +125,15 @@ def test_an_error_in_a_callback_keeps_the_finished_epochs():
     te.fit(expected, X, Y, epochs=2, rng=0)
     assert_same_state(stopped, expected)
     assert not stopped.training
+
+
+def test_an_error_after_the_first_epoch_leaves_the_weights_reached():
+    def failing(z, y):
+        calls.append(1 / (len(calls) < 4))
+        return nn.cross_entropy(z, y)
+
+    calls, model, twin = [], mlp(), mlp()
+    with pytest.raises(ZeroDivisionError):
+        te.fit(model, X, Y, epochs=9, batch_size=32, loss=failing, rng=0)
+    te.fit(twin, X, Y, epochs=2, batch_size=32, loss=nn.cross_entropy, rng=0)
+    assert_same_state(model, twin)

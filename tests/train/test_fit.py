@@ -215,3 +215,37 @@ def test_a_memory_map_is_not_loaded_whole(order, tmp_path):
     assert peak_bytes(lambda: te.fit(mapped, x, y, epochs=1, batch_size=256, rng=0)) < x.nbytes / 5
     te.fit(loaded, np.array(x, order="C"), y, epochs=1, batch_size=256, rng=0)
     assert_same_state(mapped, loaded)
+
+
+def test_a_weight_that_is_no_parameter_is_neither_left_untrained_nor_unsaved(tmp_path):
+    model = nn.MLP([1, 2])
+    model.scale = te.tensor(1.0, requires_grad=True)
+    with pytest.raises(ValueError, match=r"scale .*not be trained.*nn\.Parameter"):
+        te.fit(model, [[0.0]], [0], epochs=1)
+    with pytest.raises(ValueError, match=r"scale .*not be saved.*nn\.Parameter"):
+        te.save(tmp_path / "model", model)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["schedule", "callback"])
+def test_a_list_of_schedules_or_callbacks_is_refused(name):
+    with pytest.raises(TypeError, match=f"{name} must be one"):
+        te.fit(nn.MLP([1, 2]), [[0.0]], [0], epochs=1, **{name: [print]})
+
+
+def test_an_optimizer_says_what_to_pass_in_place_of_groups_or_names():
+    model = nn.MLP([1, 2])
+    with pytest.raises(TypeError, match="no parameter groups"):
+        optim.Adam([{"params": model.parameters(), "lr": 0.1}])
+    for params in (model.named_parameters(), model.parameters, model.state_dict(), [model.parameters()]):
+        with pytest.raises(TypeError, match=r"such as model\.parameters\(\)"):
+            optim.Adam(params)
+
+
+def test_a_new_schedule_after_one_that_reached_zero_starts_from_the_first_rate():
+    model = nn.MLP([1, 2])
+    optimizer = optim.SGD(model.parameters(), 0.1)
+    te.fit(model, [[0.0]], [0], epochs=3, schedule=optim.CosineAnnealingLR(optimizer, 3))
+    assert optimizer.lr == 0
+    optim.CosineAnnealingLR(optimizer, 10)
+    assert optimizer.lr == 0.1

@@ -10,6 +10,8 @@ import numpy as np
 
 from ..ops import Array
 
+__all__ = ["glorot_normal", "glorot_uniform", "he_normal", "he_uniform"]
+
 
 def glorot_uniform(shape: tuple[int, int], gain: float = 1.0, rng: Any = None) -> Array:
     """Uniform, with variance 2 / (n_in + n_out): for tanh, sigmoid and linear units. Also called Xavier."""

@@ -12,6 +12,30 @@ from ..ops.devices import device_of, move
 from .blocks import Block, pack
 
 
+def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
+    """The parameters, checked. A shared one comes once, so that it is updated once."""
+    if isinstance(params, Tensor | Mapping) or hasattr(params, "parameters") or callable(params):
+        raise TypeError(
+            f"an optimizer takes a list, such as model.parameters(), not a {type(params).__name__}"
+        )
+    params = list(params)
+    for p in params:
+        if isinstance(p, Mapping):
+            raise TypeError(
+                "an optimizer has no parameter groups: it takes one list, such as model.parameters(), and one "
+                "rate. For several rates, make an optimizer for each group, and step them all in your own loop"
+            )
+        if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
+            found = f"{p!r:.200}" if isinstance(p, Tensor) else f"a {type(p).__name__}"
+            raise TypeError(
+                f"an optimizer updates parameters and other float leaf tensors, not {found}. "
+                "Pass one flat list of them, such as model.parameters()"
+            )
+    if not params:
+        raise ValueError("the optimizer was given no parameters; hold a module's weights in nn.Parameter")
+    return list(dict.fromkeys(params))
+
+
 class Optimizer:
     """The base of the update rules. A subclass names its `state` arrays and `settings`, and writes `change`."""
 
@@ -21,23 +45,9 @@ class Optimizer:
     _compiled: Any = None  # where `fit` keeps its compiled step between calls
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
-        if isinstance(params, Tensor) or hasattr(params, "parameters"):
-            raise TypeError(
-                f"an optimizer takes a list, such as model.parameters(), not a {type(params).__name__}"
-            )
-        params = list(params)
-        for p in params:
-            if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
-                raise TypeError(
-                    f"an optimizer updates parameters and other float leaf tensors, not {p!r:.200}"
-                )
-        if not params:
-            raise ValueError("the optimizer was given no parameters; hold a module's weights in nn.Parameter")
-        self.params = list(dict.fromkeys(params))  # a shared parameter is updated once
+        self.params = _distinct(params)
         self.lr = lr
-        self._schedule = np.zeros(
-            2
-        )  # a schedule's first rate and its epoch, kept here so that they are saved
+        self._schedule = np.zeros(2)  # a schedule's first rate and epoch, kept here so that they are saved
         self._blocks = pack(self.params, len(self.state))
 
     @property

@@ -9,12 +9,13 @@ class Schedule:
     """Sets `optimizer.lr` to `rate(epoch)`, starting from the optimizer's present rate.
 
     Its place is saved with the optimizer. So it carries on from a checkpoint, whether made before loading or after.
+    If an earlier schedule has brought the rate down to 0, it starts from where that one did.
     """
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         if not self.epoch or self.rate(self.epoch) != optimizer.lr:  # no schedule like this one led here
-            optimizer._schedule[:] = optimizer.lr, 0
+            optimizer._schedule[:] = optimizer.lr or self.first_lr, 0
             optimizer.lr = self.rate(0)
 
     @property

@@ -9,6 +9,7 @@ from ..ops.devices import move
 from .data import Examples
 
 _CHUNK = 1 << 21  # bytes gathered at a time: enough to pay for the call, yet within the processor's cache
+_ORDER = 1 << 16  # row numbers drawn at a time, unless one epoch has more
 
 
 class Batches:
@@ -24,32 +25,35 @@ class Batches:
         # A full batch is the same in any order, so it is gathered once and never shuffled.
         self.full: list[Array] = []
         self.per_chunk = max(1, _CHUNK // (self.size * (examples.row_bytes + 8)))
+        self.per_round = _ORDER // self.size  # steps whose order is drawn at once
         if self.per_epoch == 1:
-            self.per_chunk = 1 << 16
+            self.per_chunk = self.per_round = 1 << 16
             self.full = [np.broadcast_to(a, (self.per_chunk, *a.shape)) for a in examples.take(slice(None))]
 
     def _order(self, epochs: int) -> Array:
-        """Row numbers, for one epoch after another. It draws what `rng.permutation` would, once per epoch."""
+        """Row numbers, with a line for each epoch. It draws what `rng.permutation` would, once per epoch."""
         order = np.arange(len(self.examples))[None]
         order = np.tile(order, (epochs, 1)) if epochs > 1 else order
         if self.rng is not None:
             self.rng.permuted(order, axis=1, out=order)
-        return move(order.ravel(), self.examples.device)
+        return move(order, self.examples.device)
 
-    def chunks(self, epochs: int, most: Callable[[], int]) -> Iterator[tuple[list[Array], bool]]:
-        """Yield [xs, ys], of up to `most()` batches each, and whether they are an epoch's leftover rows.
+    def chunks(self, epochs: int, most: Callable[[], int]) -> Iterator[tuple[Array, ...]]:
+        """Yield xs and ys, of up to `most()` batches each, and whether they are an epoch's leftover rows."""
+        if self.full:
+            for span in self._spans(epochs, most):
+                yield *(a[: span.stop - span.start] for a in self.full), False
+            return
+        # With no leftover rows, one chunk can run on from one epoch into the next.
+        for order in self._order(epochs).reshape(epochs if self.last else 1, -1):
+            whole = order[: len(order) - self.last].reshape(-1, self.size)
+            for span in self._spans(len(whole), most):
+                yield *self.examples.take(whole[span]), False
+            if self.last:
+                yield *self.examples.take(order[None, -self.last :]), True
 
-        `epochs` can be above 1 only if there are no leftover rows.
-        """
-        order = None if self.full else self._order(epochs)
-        done, total = 0, epochs if self.full else epochs * self.whole
-        while done < total:
-            steps = min(total - done, self.per_chunk, most())
-            if self.full:
-                yield [a[:steps] for a in self.full], False
-            else:
-                rows = order[done * self.size : (done + steps) * self.size]  # type: ignore[index]
-                yield self.examples.take(rows.reshape(steps, self.size)), False
-            done += steps
-        if order is not None and self.last:
-            yield self.examples.take(order[None, -self.last :]), True
+    def _spans(self, steps: int, most: Callable[[], int]) -> Iterator[slice]:
+        stop = 0
+        while stop < steps:
+            start, stop = stop, min(steps, stop + min(self.per_chunk, most()))
+            yield slice(start, stop)

@@ -1,6 +1,7 @@
 """The examples that `fit` is given, checked before any weight changes."""
 
 import math
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,8 @@ class SparseRows:
     """A SciPy sparse matrix that is made dense only a few rows at a time."""
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix, self.shape, self.ndim, self.size = (
-            matrix.tocsr(),
-            matrix.shape,
-            2,
-            math.prod(matrix.shape),
-        )
-        self.dtype = matrix.dtype
+        self.matrix, self.dtype = matrix.tocsr(), matrix.dtype
+        self.shape, self.ndim, self.size = matrix.shape, 2, math.prod(matrix.shape)
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -47,6 +43,7 @@ class Examples:
         params = model.parameters()
         dtype, self.device = np.result_type(*(p.dtype for p in params)), params[0].device
         self.names, self.columns = names, list(x.columns) if hasattr(x, "columns") else None
+        _check_single(x, length_hint(y), names[0])
         inputs, targets = _rows(x, names[0]), _rows(y, names[1])
         if len(inputs) != len(targets):
             raise ValueError(
@@ -102,6 +99,16 @@ def _rows(data: Any, what: str) -> Array:
         lacking = "columns" if array.ndim and len(array) else "rows"
         raise ValueError(f"{what} has no {lacking}: its shape is {array.shape}. Give one example per row")
     return array
+
+
+def _check_single(x: Any, rows: int, what: str) -> None:
+    """Refuse several inputs side by side, such as (categories, numbers)."""
+    parts = list(x.values()) if isinstance(x, dict) else x if isinstance(x, tuple | list) else []
+    if 1 < len(parts) != rows and all(getattr(part, "shape", ())[:1] == (rows,) for part in parts):
+        raise ValueError(
+            f"{what} is {len(parts)} arrays of {rows} rows, but fit takes one, with one example per row. "
+            "Join them with np.column_stack, and slice them apart in forward: x[:, 0], x[:, 1:]"
+        )
 
 
 def _check_labels(model: Module, y: Array, what: str) -> None:

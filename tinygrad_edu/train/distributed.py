@@ -17,14 +17,12 @@ from ..nn import Buffer
 from ..ops import Array
 from ..ops.devices import move
 from .batches import Batches
+from .data import Examples
 from .runner import PLAIN_STEPS, Runner
 from .step import Step
 
-_LOSS, _WISH, _FAILED = (
-    -3,
-    -2,
-    -1,
-)  # places in the buffer, after the gradients and a flag for each that is present
+# Places in the buffer, after the gradients and a flag for each that is present.
+_LOSS, _WISH, _FAILED = -3, -2, -1
 
 
 class RankError(RuntimeError):
@@ -69,6 +67,7 @@ class Team(Runner):
         dtype = np.result_type(np.float32, *(p.dtype for p in self.params))
         self.mine, self.total = np.zeros((2, self.edges[-1] + len(self.params) + 3), dtype)
         self._compare(plan)
+        self._compare_rows(batches.examples)
         self._follow_rank_0(batches)
 
     def _compare(self, plan: dict[str, Any]) -> None:
@@ -83,6 +82,20 @@ class Team(Runner):
                     f"every rank must pass fit the same data, model and settings, but they differ in {name}: "
                     f"{plans[0][name]} on rank 0, and {other[name]} on rank {rank}"
                 )
+
+    def _compare_rows(self, examples: Examples) -> None:
+        """Catch ranks that each hold a shard, or made their own random split, by looking at a few rows."""
+        rows = np.linspace(0, len(examples) - 1, 16).astype(int)
+        mine = [move(a, "cpu") for a in examples.take(move(rows, examples.device))]
+        same = all(  # to rounding, since another machine may have prepared them
+            np.allclose(a, b, rtol=1e-4, atol=1e-4 * abs(b).max())
+            for a, b in zip(mine, self.comm.bcast(mine))
+        )
+        if not all(verdicts := self.comm.allgather(same)):
+            raise ValueError(
+                f"every rank must pass fit the same data, but the rows on rank {verdicts.index(False)} are not "
+                "rank 0's. fit shares each batch out itself: pass all the rows, and seed any split or shuffle"
+            )
 
     def _follow_rank_0(self, batches: Batches) -> None:
         """Take on rank 0's weights, optimizer state and shuffle order, but draw dropout masks of one's own."""
@@ -133,8 +146,8 @@ class Team(Runner):
             self._exchange()
             self._broadcast([t for t in self.tensors if isinstance(t, Buffer)])
 
-    def most_steps(self, compiled: bool) -> int:
-        return PLAIN_STEPS
+    def most_steps(self, compiled: bool, size: int) -> int:
+        return PLAIN_STEPS  # not by the clock: every rank must look for divergence after the same step
 
     def run(self, xs: Array, ys: Array, compiled: bool) -> Array:
         rows = xs.shape[1]

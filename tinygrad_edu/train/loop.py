@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ..engine import Tensor
 from ..engine.mode import current, switched
 from ..nn import BatchNorm1d, Module
 from ..nn.labels import already_checked
@@ -19,7 +21,7 @@ from .batches import Batches
 from .data import Examples, validation_examples
 from .distributed import Team, starting_together
 from .history import History, Progress
-from .runner import Runner
+from .runner import PLAIN_STEPS, Runner
 from .safety import Snapshot, Watch
 from .step import Step, choose_criterion
 
@@ -27,6 +29,7 @@ from .step import Step, choose_criterion
 # them rests on the steps that the optimizer has taken so far, and never on how many epochs a call asks for.
 _STEPS_BEFORE_COMPILING = 256
 _EPOCHS_BEFORE_COMPILING_LEFTOVERS = 256
+_WORK = 2e9  # rows × weights in a round, so that divergence undoes no more than a moment's training
 
 
 def fit(
@@ -74,8 +77,11 @@ def fit(
         _check_count("patience", 1 if patience is None else patience, 1)
         if patience is not None and validation_data is None:
             raise ValueError("patience watches the validation loss, so it needs validation_data=(x, y)")
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be one function of the history, not {callback!r:.80}")
         optimizer = _choose_optimizer(model, optimizer, schedule)
         step = Step(model, optimizer, *choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
+        _check_all_trained(step)
         examples = Examples(model, x, y, own_loss=loss is None)
         held_out = None if validation_data is None else validation_examples(model, validation_data, examples)
         fewest = 2 if any(model.find(BatchNorm1d)) else 1  # rows in a batch
@@ -100,6 +106,8 @@ def _check_count(name: str, value: Any, least: int) -> None:
 def _choose_optimizer(model: Module, optimizer: Optimizer | None, schedule: Schedule | None) -> Optimizer:
     if not isinstance(model, Module):
         raise TypeError(f"fit trains an nn.Module, such as nn.MLP([2, 8, 3]), not {model!r:.80}")
+    if not isinstance(schedule, Schedule | None):
+        raise TypeError(f"schedule must be one such as optim.StepLR(optimizer, 10), not {schedule!r:.80}")
     if optimizer is None:
         optimizer = Adam(model.parameters()) if schedule is None else schedule.optimizer
     if not isinstance(optimizer, Optimizer):
@@ -113,6 +121,13 @@ def _choose_optimizer(model: Module, optimizer: Optimizer | None, schedule: Sche
     if schedule is not None and schedule.optimizer is not optimizer:
         raise ValueError("the schedule belongs to another optimizer; make it from the one that fit is given")
     return optimizer
+
+
+def _check_all_trained(step: Step) -> None:
+    known = set(step.tensors)
+    for name, t in step.model.find(Tensor):
+        if t.requires_grad and t.op is None and t not in known:
+            raise ValueError(f"{name} wants a gradient, but would not be trained; make it an nn.Parameter")
 
 
 @dataclass
@@ -133,6 +148,8 @@ class _Run:
         self.tensors = self.runner.step.tensors
         self.earlier_epochs = self.optimizer._steps_taken() // self.batches.per_epoch
         self.at_once = max(self.batches.size, 512)  # rows, when evaluating
+        work = self.batches.size * sum(t.size for t in self.tensors)
+        self.per_round = min(self.batches.per_round, int(_WORK / work))  # compiled steps
         self.best: Snapshot | None = None
         self.lowest = math.inf
         self.pauses = any(job is not None for job in (self.held_out, self.schedule, self.callback))
@@ -180,9 +197,8 @@ class _Run:
         done = len(self.history.loss)
         try:
             losses = watch.checked(self._steps(watch), done, self.batches.per_epoch)
-            self.history.loss += (
-                (losses.reshape(-1, self.batches.per_epoch) * self.batches.shares).sum(1).tolist()
-            )
+            by_epoch = losses.reshape(-1, self.batches.per_epoch)
+            self.history.loss += (by_epoch * self.batches.shares).sum(1).tolist()
             if self.pauses:
                 self.runner.align()
             if self.held_out is not None:
@@ -196,26 +212,27 @@ class _Run:
     def _plan(self) -> tuple[int, bool, bool]:
         """How many epochs the next round has, and whether their whole batches and their leftovers are compiled."""
         batches, done = self.batches, len(self.history.loss)
-        before = self.earlier_epochs + done
-        plain_epochs = (_STEPS_BEFORE_COMPILING - 1) // batches.per_epoch - before
+        # How many more epochs stay plain, for the whole batches and for the leftover rows.
+        waits = [0 if self.compile else (_STEPS_BEFORE_COMPILING - 1) // batches.per_epoch]
+        waits.append(max(waits[0], _EPOCHS_BEFORE_COMPILING_LEFTOVERS))
+        waits = [wait - self.earlier_epochs - done for wait in waits]
         wanted = self.compile is not False and not current().watching
-        compiled = wanted and (bool(self.compile) or plain_epochs <= 0)
-        leftovers = compiled and before >= _EPOCHS_BEFORE_COMPILING_LEFTOVERS
-        if self.pauses or self.shares_rng or (batches.last and not batches.full):
+        compiled, leftovers = (wanted and wait <= 0 for wait in waits)
+        if self.pauses or self.shares_rng or not done:  # an error undoes the first epoch, but no later one
             return 1, compiled, leftovers
-        steps = max(64, min(batches.per_chunk, self.runner.most_steps(compiled)))
-        count = min(self.epochs - done, max(1, steps // batches.per_epoch))
-        return min(count, plain_epochs) if wanted and not compiled else count, compiled, leftovers
+        steps = max(PLAIN_STEPS, self.per_round if compiled else 0)
+        limits = [self.epochs - done, max(1, steps // batches.per_epoch)]
+        return min(limits + [wait for wait in waits if wait > 0]), compiled, leftovers
 
     def _steps(self, watch: Watch) -> list[Array]:
         """Take the steps of a round, and return their losses in pieces."""
         (count, compiled, leftovers), parts = self._plan(), []
+        most = partial(self.runner.most_steps, compiled, self.batches.size)
         try:
             with np.errstate(all="ignore"):  # divergence gets an error of its own
-                for (xs, ys), is_leftover in self.batches.chunks(
-                    count, lambda: self.runner.most_steps(compiled)
-                ):
+                for xs, ys, is_leftover in self.batches.chunks(count, most):
                     losses = self.runner.run(xs, ys, leftovers if is_leftover else compiled)
+                    del xs, ys  # so that the next chunk reuses their memory, which is still in the cache
                     parts.append(move(losses, self.batches.examples.device))
                     self.bar.advance(len(losses))
                     if device_of(losses) == "cpu" and not watch.sound(losses).all():

@@ -1,18 +1,18 @@
 """Runs the step on each batch of a chunk, plain or compiled."""
 
-import math
-from contextlib import AbstractContextManager
+import time
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
 from ..ops import Array, Function
 from .safety import Interrupts
 from .step import Step
 
 PLAIN_STEPS = 64  # in a chunk
-_WORK = 2e9  # multiply-adds in the forward passes of a compiled chunk: a few tenths of a second at most
+_SHAPES = 4  # of batch that are compiled unasked; a stream of uneven calls would compile for each in vain
+_SECONDS = 0.1  # how long a compiled chunk should last, since Ctrl-C waits for it
 
 
 class Runner:
@@ -23,22 +23,28 @@ class Runner:
     def __init__(self, step: Step, must_compile: bool) -> None:
         self.step: Step
         self.functions: dict[str, Any]
+        self.shapes: set[tuple[int, ...]]
         earlier = step.optimizer._compiled
-        self.step, self.functions = earlier if earlier and earlier[0] == step else (step, {})
+        self.step, self.functions, self.shapes = (
+            earlier if earlier and earlier[0] == step else (step, {}, set())
+        )
         self.must_compile, self.refused = must_compile, False
         self.interrupts = Interrupts()
-        self.capacity = 0  # steps in a compiled chunk; it is measured after the first
+        self.capacity = 0  # rows in a compiled chunk, once one has been timed
 
     def running(self) -> AbstractContextManager[None]:
         """The context of the whole run."""
         return self.interrupts.handled()
 
-    def most_steps(self, compiled: bool) -> int:
-        """How many batches a chunk may have, for Ctrl-C to be answered promptly."""
-        return max(1, self.capacity) if compiled and not self.refused else PLAIN_STEPS
+    def most_steps(self, compiled: bool, size: int) -> int:
+        """How many batches of `size` rows a chunk may have, for Ctrl-C to be answered promptly."""
+        return max(1, self.capacity // size) if compiled and not self.refused else PLAIN_STEPS
 
     def run(self, xs: Array, ys: Array, compiled: bool) -> Array:
         """Take a step for each batch, and return the losses."""
+        if compiled and (self.must_compile or len(self.shapes) < _SHAPES):
+            self.shapes.add(xs.shape[1:])
+        compiled = compiled and xs.shape[1:] in self.shapes
         return self.attempt(compiled, lambda: self._compiled(xs, ys), lambda: self._plain(xs, ys))
 
     def attempt(self, compiled: bool, fast: Function, plain: Function) -> Any:
@@ -62,12 +68,11 @@ class Runner:
         return np.array(losses) if isinstance(losses[0], np.generic) else np.stack(losses)
 
     def _compiled(self, xs: Array, ys: Array) -> Array:
-        if self.capacity:
-            with self.interrupts:
-                return self.jitted("take").each(xs, ys)
-        losses = self.jitted("take").each(xs, ys)  # Ctrl-C does not wait for the compiler
-        with self.interrupts, self.step.rehearsing():
-            self.capacity = max(1, int(_WORK / _work(self.step.loss(xs[0], ys[0]))))
+        """The clock sizes the next chunk. That changes no result: the steps are the same however they are grouped."""
+        start = time.perf_counter()
+        with self.interrupts if self.capacity else nullcontext():  # Ctrl-C does not wait for the compiler
+            losses = self.jitted("take").each(xs, ys)
+        self.capacity = max(1, int(len(xs) * xs.shape[1] * _SECONDS / (time.perf_counter() - start)))
         return losses
 
     def jitted(self, name: str) -> Any:
@@ -76,7 +81,7 @@ class Runner:
             from ..compiler import jit
 
             self.functions[name] = jit(getattr(self.step, name))
-            self.step.optimizer._compiled = self.step, self.functions
+            self.step.optimizer._compiled = self.step, self.functions, self.shapes
         return self.functions[name]
 
     def agree(self, wish: bool) -> bool:
@@ -85,18 +90,3 @@ class Runner:
 
     def align(self) -> None:
         """Make the model the same in every process, before it is looked at."""
-
-
-def _work(loss: Tensor) -> float:
-    """Roughly what a step costs, in multiply-adds of its forward pass."""
-    work, seen, pending = 0.0, {loss}, [loss]
-    while pending:
-        node = pending.pop()
-        sizes = [np.size(x) for x in node.inputs]
-        work += 15_000 + 30 * node.size
-        if node.op is not None and node.op.kind == "other" and len(sizes) > 1:
-            work += math.sqrt(sizes[0] * sizes[1] * node.size)  # m·k·n, for a product of (m, k) and (k, n)
-        fresh = {x for x in node.inputs if isinstance(x, Tensor)} - seen
-        seen |= fresh
-        pending += fresh
-    return work

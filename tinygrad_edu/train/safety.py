@@ -44,9 +44,8 @@ class Watch:
     def __init__(self, tensors: Sequence[Tensor], optimizer: Optimizer, peak: float) -> None:
         self.tensors, self.optimizer, self.peak = tensors, optimizer, peak
         finite = np.isfinite(move(sums(tensors), "cpu"))
-        self.watched = [
-            t for t, ok in zip(tensors, finite) if ok
-        ] or tensors  # a mask may hold -inf on purpose
+        # A mask may hold -inf on purpose.
+        self.watched = [t for t, ok in zip(tensors, finite) if ok] or tensors
         self.good = self.latest = Snapshot(tensors, optimizer, 0)
         self.limit: float | None = None
         self.steps = 0  # since `latest`
@@ -67,17 +66,13 @@ class Watch:
             step = int(sound.argmin())
             first = epoch == step == 0
             raise self._diverged(epoch + step // per_epoch + 1, f"the loss became {losses[step]:.3g}", first)
+        epoch += len(losses) // per_epoch
         if not np.isfinite(weights).all():
-            raise self._diverged(
-                epoch + len(losses) // per_epoch, "some weights became NaN or infinite", False
-            )
+            raise self._diverged(epoch, "some weights became NaN or infinite", False)
         self.good = self.latest  # it has now been seen to give sound losses
         self.steps += len(losses)
         if self.steps >= 100:  # a snapshot costs up to a step, so it is not taken after every short epoch
-            self.latest, self.steps = (
-                Snapshot(self.tensors, self.optimizer, epoch + len(losses) // per_epoch),
-                0,
-            )
+            self.latest, self.steps = Snapshot(self.tensors, self.optimizer, epoch), 0
         return losses
 
     def _diverged(self, epoch: int, symptom: str, at_first_step: bool) -> FloatingPointError:

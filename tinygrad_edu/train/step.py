@@ -1,15 +1,13 @@
 """One training step, written once, whether it then runs plain, compiled or shared among ranks."""
 
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..engine import Tensor, no_grad
-from ..nn import Buffer, Module, penalty
+from ..nn import Module, penalty
 from ..ops import Array, Function
 from ..optim import Optimizer, clip_grad_norm_
 from .data import Examples
@@ -68,19 +66,6 @@ class Step:
         loss = self.backward(x, y)
         self.update()
         return loss
-
-    @contextmanager
-    def rehearsing(self) -> Iterator[None]:
-        """Afterwards, the model's running statistics and random generators are back as they were."""
-        values = [(buffer, buffer._frozen()) for _, buffer in self.model.find(Buffer)]
-        states = [
-            (rng.bit_generator, rng.bit_generator.state) for _, rng in self.model.find(np.random.Generator)
-        ]
-        yield
-        for buffer, value in values:
-            buffer._replace(value)
-        for generator, state in states:
-            generator.state = state
 
     def evaluate(self, examples: Examples, rows: range, at_once: int) -> Array:
         """The mean loss over some rows in evaluation mode, on the model's device."""
