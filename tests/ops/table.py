@@ -128,6 +128,7 @@ REDUCTIONS = [
     Case("max-where", lambda x, mask: np.max(x, 1, where=mask, initial=-1), "(m,n) (n)", prepare=with_mask),
     *with_options(te.softmax, "(b,m,n)", {}, {"axis": 0}, {"axis": (1, 2)}),
     *with_options(te.log_softmax, "(b,m,n)", {}, {"axis": 1}),
+    Case("reads_in_a_loop", lambda x: sum(x[i] * x[[0, i]] for i in (0, -1, 0)), "(m,n)"),
     Case("log_loss", losses.log_loss, "(m,n) (m,n)"),
     *with_options(np.cumsum, "(m,n)", {}, {"axis": 0}, {"axis": -1}),
     *with_options(np.cumprod, "(m,n)", {}, {"axis": 0}, {"axis": -1}),

@@ -34,7 +34,10 @@ class Step:
 
 def can_fail(node: Node) -> bool:
     if node.kind == "replay":
-        return not isinstance(node.info.function, np.ufunc) and node.op not in ("matmul", "copy")
+        is_numpys = node.info.function is getattr(np, node.op, None) and isinstance(
+            node.info.function, np.ufunc
+        )
+        return not (node.op in ("matmul", "copy") or (is_numpys and node.dtype.kind == "f"))
     return node.op == "check"
 
 

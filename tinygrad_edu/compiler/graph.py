@@ -18,7 +18,6 @@ class Replay:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Node]
-    random: bool = False  # it depends on a random draw
 
 
 @dataclass(eq=False)
@@ -95,7 +94,7 @@ class Graph:
         reads: list[View],
         results: list[Var] | list[View],
     ) -> list[View]:
-        call = Replay(function, args, kwargs, [], any(isinstance(r, Var) and r.random for r in results))
+        call = Replay(function, args, kwargs, [])
         for result in results:
             if call.results:
                 node = self.new("sibling", name, result.shape, result.dtype, (call.results[0].view,))

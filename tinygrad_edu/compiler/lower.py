@@ -21,6 +21,7 @@ _VIEWS = {
     "reshape", "ravel", "flatten", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "broadcast_to",
     "flip", "getitem", "matrix_transpose",
 }  # fmt: skip
+_MOST_PARTS = 4  # each is padded to the full size here; NumPy adds any number in linear time
 
 
 class Decline(Exception):
@@ -146,6 +147,19 @@ class Lowering(Graph):
         values = self.packed(values.broadcast(numbers.shape + shape[1:]))
         return self.add("scatter", "scatter", out.shape, out.dtype, (values, numbers))
 
+    def _lower_add_parts(self, out: Var, *inputs: Any, keys: dict[int, Any]) -> View | None:
+        if len(keys) > _MOST_PARTS:
+            return None
+        total = self.operand(inputs[0])
+        for i, key in keys.items():
+            part = self._lower_scatter_add(
+                out, *inputs[i : i + 1 + key.count(ARRAY)], key=key, shape=out.shape
+            )
+            if part is None:
+                return None
+            total = self.map("add", out.dtype, total, part)
+        return total
+
     def _assemble(self, out: Var, parts: list[tuple[Any, View]]) -> View:
         """An array whose part `[key]` is `view`, for each pair in turn."""
         blank = self.new("assemble", "assemble", out.shape, out.dtype).view
@@ -256,7 +270,7 @@ class Lowering(Graph):
     _lower_dot = _lower_matmul
 
     def _lower_checked(self, out: Var, values: Any, valid: Any, message: str) -> View | None:
-        if out.random:  # running plain, to raise the error, would draw other numbers
+        if out.random:  # checks run first, and that would change the order of the draws
             return None
         self.check(self.operand(valid), BAD_VALUE)
         return self.operand(values)

@@ -1,5 +1,6 @@
 """Lowers NumPy's element-wise functions and Python's operators, with NumPy's own rules for the result's dtype."""
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,8 +42,8 @@ def lower_ufunc(graph: "Lowering", call: Call, views: list[View]) -> View | None
     ufunc = getattr(np, name, None)
     if not isinstance(ufunc, np.ufunc) or ufunc.nin != len(views) or ufunc.nout != 1:
         return None
-    if isinstance(call.function, np.ufunc) and call.function is not ufunc:  # SciPy has a log1p of its own
-        return None
+    if call.function is not ufunc and call.function is not getattr(operator, call.name, None):
+        return None  # SciPy has a log1p of its own, and np.emath a sqrt
     if name in _LOGICAL:
         return graph.map(_LOGICAL[name], bool, *(graph.cast(x, bool) for x in views))
 

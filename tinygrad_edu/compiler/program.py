@@ -11,7 +11,6 @@ import numpy as np
 
 from ..engine.containers import leaves, map_leaves
 from ..ops import Array
-from .errors import TraceError
 from .fuse import Step
 from .graph import Operand, Replay
 from .lower import Lowering
@@ -38,6 +37,8 @@ class Program:
             Output(i, graph.views[s.result], s.source is not None) for i, s in enumerate(slots) if s.result
         ]
         self.plan = Plan(graph, inputs, outputs)
+        self._mutated = [i for i, slot in enumerate(slots) if slot.mutated]
+        self._generators = [i for i, slot in enumerate(slots) if slot.var.form == "generator"]
         self._tables: list[Array] = []  # whatever the machine code has the address of
 
         kernels = [[] if step.root.kind == "replay" else emit.kernels_for(step) for step in self.plan.steps]
@@ -142,18 +143,14 @@ class Program:
                 return MISFIT
             if slot.mutated and not (x.flags.writeable and x.flags.c_contiguous):
                 return BAD_VALUE
+            if slot.given and any(np.may_share_memory(x, arrays[j]) for j in self._mutated if j != i):
+                return BAD_VALUE  # a copy would not see the writes
             originals[i] = x
             if slot.replaced:
                 arrays[i] = np.empty(slot.var.shape, dtype)
                 if slot.given:
                     arrays[i][...] = x
             else:
-                if any(
-                    other.mutated and np.may_share_memory(x, y)
-                    for other, y in zip(self.slots, arrays)
-                    if y is not x
-                ):
-                    return BAD_VALUE
                 arrays[i] = np.asarray(x, order="C").view(dtype)
             status = self.run(arrays)
         return status
@@ -184,9 +181,15 @@ class Program:
             self.runtime.pool.wake()
         if (status := self._begin(arrays)) or not self._stages:
             return status  # type: ignore[no-any-return]
+        states = [(arrays[i].bit_generator, arrays[i].bit_generator.state) for i in self._generators]
         with np.errstate(all="ignore"):
             for stage in self._stages:
                 if status := stage(arrays):
+                    for (
+                        generator,
+                        state,
+                    ) in states:  # the plain call that follows has to draw the same numbers
+                        generator.state = state
                     break
         return status  # type: ignore[no-any-return]
 
@@ -213,7 +216,7 @@ class Program:
         function = np.matmul if step.root.op == "matmul" else call.function
         flat = not call.kwargs and not any(isinstance(x, list | tuple | dict) for x in call.args)
         fetchers = map_leaves(self._fetcher, (call.args, call.kwargs))
-        if flat and isinstance(function, np.ufunc) and len(targets) == 1:
+        if flat and isinstance(function, np.ufunc) and len(targets) == 1 and not step.can_fail:
 
             def in_place(arrays: list[Any]) -> int:
                 function(*[fetch(arrays) for fetch in fetchers[0]], out=targets[0](arrays))
@@ -221,18 +224,15 @@ class Program:
 
             return in_place
 
+        expected = [(node.shape, node.dtype) for node in call.results]
+
         def replay(arrays: list[Any]) -> int:
             args, kwargs = map_leaves(lambda fetch: fetch(arrays), fetchers)
             try:
                 results = leaves(function(*args, **kwargs))
-                found = [(np.shape(x), np.asarray(x).dtype) for x in results]
-                if found != [(node.shape, node.dtype) for node in call.results]:
-                    raise TraceError(
-                        f"te.jit cannot compile {step.root.op}: its result's shape depends on the data"
-                    )
             except Exception:
-                if call.random:  # running plain would draw other numbers
-                    raise
+                return BAD_VALUE
+            if [(np.shape(x), np.asarray(x).dtype) for x in results] != expected:
                 return BAD_VALUE
             for target, result in zip(targets, results):
                 target(arrays)[...] = result

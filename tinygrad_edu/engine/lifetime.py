@@ -51,6 +51,8 @@ def drop_outdated_graphs(losses: list["Tensor"], leaves: list["Tensor"], in_use:
             while passes:
                 if earlier := passes.pop()():
                     earlier.drop(but_for=in_use)
+        if len(passes) % 1024 == 1023:  # a leaf that is never updated would collect a dead reference per pass
+            passes[:] = [earlier for earlier in passes if earlier()]
         passes.append(reference)
 
 

@@ -81,7 +81,7 @@ class Storage(ArrayMethods):
 
     @grad.setter
     def grad(self, value: Any) -> None:
-        if value is None or value is not self._grad:
+        if value is None or value is not self._grad:  # after `t.grad *= u` it is
             self._grad, self._grad_lent = None if value is None else self._fitted(value, "the gradient"), True
 
     @property

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..ops import Array
+from ..ops.indexing import index
 from . import anomaly, masks
 from .conforming import conform
 from .custom import run_rule
 from .lifetime import DROPPED, dropped_error
 from .mode import current
+from .reads import Read, add_reads, can_wait
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -31,12 +33,15 @@ def sweep(
     grads = {root: seed}  # the sums so far
     live: dict[Tensor, Array] = {}  # for tensors upstream of a `where`, the entries that it kept
     ours: set[int] = set()  # the `_order` of tensors whose sum is a buffer made here, to be added to in place
+    reads: dict[Tensor, list[Read]] = {}  # the gradients of x[...], set aside to be added all at once
     queue = [(-root._order, root)]
     del root  # if the caller lets go of it too, each tensor is freed as soon as the sweep has passed it
     while queue:
         # Whatever used the newest tensor is newer still, and so is done: its gradient is complete.
         node = heappop(queue)[1]
         g, mask = grads.pop(node), live.pop(node, None) if live else None
+        if node in reads:
+            g, mask = add_reads(g, mask, reads.pop(node))
         yield node, g
         if node._wanted is DROPPED:
             raise dropped_error(node)
@@ -46,8 +51,8 @@ def sweep(
             x, value = node.inputs[i], node._args[i]
             if x._order < since:
                 continue
-            if op.add_into and x._order in ours and x not in live and type(g) in _PLAIN and not watch:
-                op.add_into(grads[x], g, out, *args, **node.options)
+            if op is index and x in grads and not watch and can_wait(node):
+                reads.setdefault(x, []).append(Read(g, mask, node.options["key"], tuple(args[1:])))
                 continue
             part = apply_rule(node, i, g, out, args) if mask is None else _masked(node, i, g, out, args, mask)
             if part is None:
@@ -70,11 +75,11 @@ def sweep(
                 ours.discard(x._order)
             if watch:
                 watch(node, i, g, part, grads[x].copy())
-    yield from grads.items()  # only the leaves are left
+    for leaf, g in grads.items():
+        yield leaf, add_reads(g, None, reads[leaf])[0] if leaf in reads else g
 
 
 _SCALAR = np.float64
-_PLAIN = {np.ndarray, np.float64, np.float32}
 
 
 def apply_rule(node: "Tensor", i: int, g: Array, out: Array, args: Sequence[Array]) -> Array:

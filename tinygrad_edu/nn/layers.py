@@ -87,10 +87,10 @@ class Sequential(Module):
         return len(self.layers)
 
 
-def _uniform_beside(x: Array, rng: np.random.Generator) -> Array:
+def _uniform_beside(x: Array, rng: "np.random.Generator") -> Array:
     """A number in [0, 1) for each entry of `x`, computed on its GPU: SplitMix64, from one seed that `rng` draws.
 
-    So all the state is in `rng`, where checkpoints find it, and `jit` fuses the arithmetic with what uses it.
+    So all the state is in `rng`, where checkpoints find it.
     """
     z: Array = rng.integers(2**64, dtype=np.uint64)
     stride = 0x9E3779B97F4A7C15
@@ -108,7 +108,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5, rng: Any = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"dropout's probability must be between 0 and 1, not {p}")
-        self.p, self.rng = p, np.random.default_rng(rng)
+        self.p, self.rng = float(p), np.random.default_rng(rng)
 
     def forward(self, x: Any) -> Any:
         x = x if isinstance(x, Tensor) else Tensor(x)

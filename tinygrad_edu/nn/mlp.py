@@ -12,6 +12,7 @@ from ..engine.tensor import constant
 from ..ops import Array, Function
 from ..ops.activations import sigmoid, softmax
 from ..ops.devices import move, transfer
+from ..ops.losses import checked
 from . import init
 from .activations import activation_layer
 from .layers import Linear, Sequential, as_input
@@ -107,6 +108,8 @@ class MLP(Sequential):
         weight, inputs = self.layers[0].weight, plain(x, "x")
         if type(inputs) is np.ndarray and inputs.ndim:
             check_finite(inputs, x, "x", weight.dtype)
+        elif current().tracing:  # a failed check makes the call run plain, which names the cell
+            inputs = checked(inputs, abs(inputs) <= np.finfo(weight.dtype).max, message="x has {}")
         rows = len(inputs) if inputs.ndim > 1 else 0
         blocks = [inputs[i : i + _AT_ONCE] for i in range(0, rows, _AT_ONCE)] or [inputs]
         head, device = HEADS[self.task][0], weight.device

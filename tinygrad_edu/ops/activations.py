@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .op import Array, as_array, as_floats, primitive, ufunc
+from .op import Array, Wrapper, as_array, as_floats, primitive, ufunc
 from .reductions import Axes, normalize_axes, unreduce
 from .selection import keep
 
@@ -79,11 +79,15 @@ _elu = primitive(
 
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
     """x where it is positive, and `negative_slope * x` elsewhere."""
+    if isinstance(negative_slope, Wrapper):  # it may be a parameter
+        return np.where(x > 0, x, negative_slope * x)
     return _leaky_relu(as_array(x), slope=float(negative_slope))
 
 
 def elu(x: Array, alpha: float = 1.0) -> Array:
     """x where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    if isinstance(alpha, Wrapper):
+        return np.where(x > 0, x, alpha * elu(x))
     return _elu(as_array(x), alpha=float(alpha))
 
 

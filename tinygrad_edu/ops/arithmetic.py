@@ -15,6 +15,7 @@ def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
+    x = x if type(x) in (int, float) else x.astype(out.dtype)  # NumPy would take a uint8's log in float16
     return g * out * np.log(x + (x == 0))  # 0**y is flat: log(1) stands in for log(0)
 
 

@@ -29,7 +29,9 @@ def _add_at(buffer: Array, g: Array, arrays: Sequence[Array], key: Key) -> None:
         np.add.at(buffer, _fill(key, arrays), g)
     else:  # CuPy takes no tuple here, so the entries are numbered
         numbers = np.arange(buffer.size, like=buffer).reshape(buffer.shape)
-        np.add.at(buffer.reshape(-1), numbers[_fill(key, arrays)], g)
+        sums = np.zeros(buffer.size, buffer.dtype, like=buffer)
+        np.add.at(sums, numbers[_fill(key, arrays)], g)
+        buffer += sums.reshape(buffer.shape)
 
 
 def _scatter_add(g: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:
@@ -60,8 +62,29 @@ def _picked_by_mask(x: Array, *arrays: Array, key: Key) -> Array | None:
 
 
 index.selects = (_picked_by_mask,)
-# Without this, a loop that reads each of n entries would build n gradients of n entries each.
-index.add_into = lambda buffer, g, out, x, *arrays, key: _add_at(buffer, g, arrays, key)
+
+
+def _positions_after(inputs: Sequence[Array], part: int, key: Key) -> Sequence[Array]:
+    return inputs[part + 1 : part + 1 + key.count(ARRAY)]
+
+
+def _add_parts(*inputs: Array, keys: dict[int, Key]) -> Array:
+    total = np.copy(inputs[0], order="C")
+    for part, key in keys.items():
+        _add_at(total, inputs[part], _positions_after(inputs, part, key), key)
+    return total
+
+
+def _add_parts_rule(
+    g: Array, out: Array, inputs: Sequence[Array], position: int, keys: dict[int, Key]
+) -> Array:
+    if position == 0:
+        return g
+    return index(g, *_positions_after(inputs, position, keys[position]), key=keys[position])
+
+
+# Many scatter-adds into one total. The inputs are the total, then each part followed by the arrays in its key.
+add_parts = primitive("add_parts", _add_parts, _add_parts_rule, kind="rearrangement", variadic=True)
 
 
 def getitem(x: Array, key: Any) -> Array:

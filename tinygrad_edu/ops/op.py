@@ -56,7 +56,6 @@ class Op:
         self.kind: Kind = "elementwise" if isinstance(forward, np.ufunc) and not forward.signature else kind
         self.builtin = False
         self.selects: Sequence[Function | None] = ()  # for each input, which of its entries the op keeps
-        self.add_into: Function | None = None  # adds the first rule's result to a buffer, without building it
 
     def __call__(self, *inputs: Array, **options: Any) -> Array:
         owner = None

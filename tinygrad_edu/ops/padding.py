@@ -84,4 +84,4 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **given: Any) -> A
             array = np.swapaxes(
                 np.concatenate([left, x, _margin(x, after, mode, settings[axis, 1])], -1), axis, -1
             )
-    return array
+    return +array  # a new tensor, even with nothing to pad

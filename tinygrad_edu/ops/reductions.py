@@ -39,7 +39,12 @@ def _count(x: Array, axis: Any) -> int:
 def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype.char not in "fd":  # NumPy sums these in a wider type
         return x.mean(axis=axis, keepdims=keepdims)
-    return x.sum(axis=axis, keepdims=keepdims) / _count(x, axis)
+    count = _count(x, axis)
+    if (
+        count > 1000 and axis and x.ndim - 1 not in axis
+    ):  # down a column NumPy adds one by one, and float32 drifts
+        return (x.astype(float).sum(axis=axis, keepdims=keepdims) / count).astype(x.dtype)
+    return x.sum(axis=axis, keepdims=keepdims) / count
 
 
 def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:

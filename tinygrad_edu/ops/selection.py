@@ -79,6 +79,8 @@ def clip(
     a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
 ) -> Array:
     low, high = a_min if min is None else min, a_max if max is None else max
+    if low is None and high is None:
+        return +a
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 

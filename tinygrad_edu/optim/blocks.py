@@ -26,7 +26,7 @@ class Block:
         edges = [0, *itertools.accumulate(p.size for p in params)]
         self._spans = tuple((slice(*ends), p.shape) for ends, p in zip(itertools.pairwise(edges), params))
         self.narrow = params[0].dtype == np.float16  # eps and squared gradients would round to 0 in it
-        dtype = np.float32 if self.narrow else params[0].dtype
+        dtype = np.float32 if self.narrow else params[0].dtype.type
         self._hold([move(np.zeros(edges[-1], dtype), params[0].device) for _ in range(n_states)])
 
     def _hold(self, flat: list[Array]) -> None:
@@ -37,8 +37,9 @@ class Block:
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        self.steps = self.steps.copy()  # joblib unpickles arrays as read-only maps
-        self._hold([array.copy() for array in self._flat])  # and any copy turns views into separate arrays
+        # Copied, since joblib unpickles arrays as read-only maps, and into NumPy's own dtypes, which `jit` expects.
+        self.steps = self.steps.astype(float)
+        self._hold([array.astype(array.dtype.type) for array in self._flat])
 
     def _follow(self) -> str:
         """Move the state to where the parameters now are, and return that device."""

@@ -24,7 +24,7 @@ def _accumulate(running: Array, decay: float, latest: Array, t: float) -> None:
     # Where gradients stay 0, this would decay into subnormal numbers, which many processors handle very slowly.
     # Compiled, clearing them costs nothing; plain, once in a while is enough.
     if current().tracing or t % 32 == 0:
-        running *= abs(running) >= 1e-30
+        running *= abs(running) >= float(np.finfo(running.dtype).tiny)
 
 
 class SGD(Optimizer):
@@ -86,6 +86,7 @@ class Adam(Optimizer):
         beta1, beta2 = self.betas
         _accumulate(mean, beta1, (1 - beta1) * g, t)
         _accumulate(mean_square, beta2, (1 - beta2) * g * g, t)
+        # This is lr · m̂ / (√v̂ + eps), where m̂ = mean / (1 - β₁ᵗ) and v̂ = mean_square / (1 - β₂ᵗ).
         # Both means start at 0, and dividing by 1 - βᵗ undoes that. Here it is done to the scalars, for speed.
         correction = (1 - beta2**t) ** 0.5
         rate = self.lr * correction / (1 - beta1**t)

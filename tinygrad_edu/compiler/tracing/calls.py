@@ -11,7 +11,7 @@ from ...engine.containers import leaves, map_leaves, rebuild
 from ...ops import Function
 from ...ops.devices import device_of
 from ...ops.op import Wrapper
-from ..errors import TraceError
+from ..errors import RunPlain, TraceError
 from ..trace import Call, Var, assume, is_array
 from .inspection import is_value
 from .recording import Recording
@@ -154,6 +154,9 @@ def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwarg
     if name in _SHAPED_BY_DATA or (name == "where" and len(args) == 1):
         args, kwargs = fixed((args, kwargs), f"calls {name} on")
         return function(*args, **kwargs)
+    options = [*args[1:], kwargs.get("order")] if name in ("ravel", "flatten", "reshape") else []
+    if any(type(option) is str and option in "AaKk" for option in options):
+        raise RunPlain(f"it calls {name} with an order that depends on the layout in memory")
     if name in _SHAPED_BY_NUMBERS:
         args = (*args[:1], *_map(_as_count, args[1:]))
     for key in kwargs.keys() & {"shape", "axis", "size"}:

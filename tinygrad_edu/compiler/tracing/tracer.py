@@ -15,7 +15,7 @@ from ..trace import is_array
 from .calls import Traced, View, fixed, is_traced, record
 from .replays import Window, as_array_of, assigned, method, windowed
 
-_WHOLE_OPS = {"checked", "scatter_add"}  # built-in ops that later stages know by name
+_WHOLE_OPS = {"checked", "scatter_add", "add_parts"}  # built-in ops that later stages know by name
 
 
 def _outranks(x: Any) -> bool:
