@@ -21,9 +21,8 @@ class Base:
 
     def __init__(self, workload: Workload, x: np.ndarray, y: np.ndarray, convert: Callable = np.asarray):
         self.workload = workload
-        self.steps = min(
-            workload.steps, 128
-        )  # in an epoch; more would only make the slow engines take longer
+        # In an epoch; more would only make the slow engines take longer.
+        self.steps = min(workload.steps, 128)
         rows = [slice(i * workload.batch, (i + 1) * workload.batch) for i in range(self.steps)]
         self.batches = [(convert(x[r]), convert(y[r])) for r in rows]
 

@@ -91,6 +91,7 @@ ROUNDING = {
     **{f.__name__: unary(f) for f in (np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, te.softmax)},
     "sigmoid": unary(te.sigmoid),
     **{f.__name__: reduction(f) for f in (np.sum, np.mean)},
+    "logaddexp": binary(np.logaddexp),
     "power": lambda a, b, k: a ** [2, 3, 0.5, 1.7][k % 4],
     "matmul": lambda a, b, k: a @ b,
     "matmul_transposed": lambda a, b, k: a @ b.T if k % 2 else a.T @ b,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import tinygrad_edu as te
 from tinygrad_edu import nn, optim
@@ -41,3 +42,16 @@ def test_an_activations_slope_can_be_trained(activation, expected):
 
 def test_a_narrow_base_does_not_round_the_exponents_gradient():
     assert te.grad(lambda y: (np.uint8([2]) ** y).sum())(2.0) == pytest.approx(4 * np.log(2), rel=1e-14)
+
+
+def test_a_long_sparse_matrix_predicts_as_its_dense_form():
+    x = sparse.random(9000, 3, density=0.3, format="coo", random_state=0)
+    model = nn.MLP([3, 4, 2], rng=0)
+    np.testing.assert_array_equal(model.predict(x), model.predict(x.toarray()))
+
+
+def test_compiled_predict_names_a_missing_value():
+    predict = te.jit(nn.MLP([2, 2], rng=0).predict)
+    predict(np.ones((2, 2)))
+    with pytest.raises(ValueError, match="row 1"):
+        predict(np.array([[1, 1], [np.nan, 1]]))

@@ -28,6 +28,14 @@ class Decline(Exception):
     """This call is one for NumPy."""
 
 
+def _basic(key: Any) -> tuple[Any, ...] | None:
+    """A key of integers and slices, with a `...` so that it gives a view even of one entry. None for other keys."""
+    key = key if isinstance(key, tuple) else (key,)
+    if any(type(part) not in (int, slice, type(None), type(...)) for part in key):
+        return None
+    return key if ... in key else (*key, ...)
+
+
 class Lowering(Graph):
     def __init__(self, inputs: list[Var], calls: list[Call]) -> None:
         super().__init__()
@@ -48,11 +56,8 @@ class Lowering(Graph):
                 view = self._native(call, out)
                 if view is not None and view.shape == out.shape and view.dtype == out.dtype:
                     return [view]
-            except (
-                Decline,
-                TypeError,
-                OverflowError,
-            ):  # a TypeError: arguments that the lowering does not take
+            except (Decline, TypeError, OverflowError):
+                # A TypeError: arguments that the lowering does not take.
                 pass
         args, kwargs = map_leaves(
             lambda x: Operand(self.views[x], x.form) if isinstance(x, Var) else x, (call.args, call.kwargs)
@@ -86,23 +91,25 @@ class Lowering(Graph):
     def _view(self, call: Call, out: Var) -> View | None:
         x, *rest = call.args
         if call.name == "getitem":
-            key = rest[0] if isinstance(rest[0], tuple) else (rest[0],)
-            if any(type(part) not in (int, slice, type(None), type(...)) for part in key):
-                return self._gather(x, *key)
-            rest = [key if ... in key else (*key, ...)]  # with `...`, NumPy gives a view even of one entry
+            if (key := _basic(rest[0])) is None:
+                return self._gather(x, *(rest[0] if isinstance(rest[0], tuple) else rest))
+            rest = [key]
         arguments = leaves((rest, call.kwargs))
         if any(isinstance(arg, Var) or (isinstance(arg, str) and arg != "C") for arg in arguments):
             return None
-        view = self.operand(x)
+        if call.name in ("ravel", "flatten"):
+            return self.reshaped(self.operand(x), out.shape)
+        return self.viewed(self.operand(x), lambda array: call.function(array, *rest, **call.kwargs))
 
-        def apply(array: Any) -> Any:
-            return (
-                array.reshape(-1)
-                if call.name in ("ravel", "flatten")
-                else call.function(array, *rest, **call.kwargs)
-            )
+    def viewed(self, x: View, function: Function) -> View:
+        """The view that a NumPy function makes of `x`, or failing that, of a copy of `x` in C order."""
+        view = x.through(function) or self.packed(x).through(function)
+        if view is None:
+            raise Decline
+        return view
 
-        return view.through(apply) or self.packed(view).through(apply)
+    def reshaped(self, x: View, shape: tuple[int, ...]) -> View:
+        return self.viewed(x, lambda array: array.reshape(shape))
 
     def _rows(self, rows: Any, n: int, random: bool) -> View:
         """Row numbers, checked to be in range, and with negative ones counted from the end."""
@@ -165,10 +172,8 @@ class Lowering(Graph):
         blank = self.new("assemble", "assemble", out.shape, out.dtype).view
         places, views = [], []
         for key, view in parts:
-            key = key if isinstance(key, tuple) else (key,)
-            if any(type(part) not in (int, slice, type(None), type(...)) for part in key):
-                raise Decline
-            place = blank.through(operator.itemgetter(key if ... in key else (*key, ...)))
+            key = _basic(key)
+            place = blank.through(operator.itemgetter(key)) if key else None
             if place is None or len(view.shape) > len(place.shape):
                 raise Decline
             places.append((place.strides, place.offset))
@@ -232,7 +237,7 @@ class Lowering(Graph):
             else normalize_axis_tuple(axis, len(view.shape))
         )
         if math.prod(view.shape[i] for i in axes) == 1:
-            return view.through(lambda a: a.reshape(out.shape)) or view
+            return self.reshaped(view, out.shape)
         return self.add("reduce", op, out.shape, out.dtype, (view,), axes)
 
     def _lower_sum(self, *args: Any, **kwargs: Any) -> View:
@@ -257,15 +262,8 @@ class Lowering(Graph):
         if out.dtype.kind != "f" or len(right.shape) > 2 or not left.shape or not right.shape:
             return None
         k = left.shape[-1]
-        matrices = [(left, (-1, k)), (right, (k, -1))]
-        rows, columns = (
-            x.through(operator.methodcaller("reshape", shape))
-            or self.packed(x).through(operator.methodcaller("reshape", shape))
-            for x, shape in matrices
-        )
-        assert rows and columns
-        result = product(self, rows, columns)
-        return result and result.through(operator.methodcaller("reshape", out.shape))
+        result = product(self, self.reshaped(left, (-1, k)), self.reshaped(right, (k, -1)))
+        return result and self.reshaped(result, out.shape)
 
     _lower_dot = _lower_matmul
 

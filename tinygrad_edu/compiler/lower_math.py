@@ -65,9 +65,8 @@ def lower_ufunc(graph: "Lowering", call: Call, views: list[View]) -> View | None
     if result and out.form == "python" and name in ("divide", "power"):
         if out.random:
             return None
-        graph.check(
-            graph.map("isfinite", bool, result), BAD_VALUE
-        )  # where NumPy gives inf or NaN, Python raises
+        # Where NumPy gives inf or NaN, Python raises.
+        graph.check(graph.map("isfinite", bool, result), BAD_VALUE)
     return result
 
 
@@ -83,9 +82,20 @@ def _compute(graph: "Lowering", name: str, dtype: Any, x: View, *others: View) -
                 return a.broadcast(np.broadcast_shapes(a.shape, b.shape))
     if is_float and name == "reciprocal":
         return graph.map("divide", dtype, graph.constant(1, dtype), x)
+    if is_float and name == "logaddexp":
+        return _logaddexp(graph, x, others[0])
     if is_float and name == "power":
         return _power(graph, x, others[0])
     return graph.map(name, dtype, x, *others) if name in (_FOR_FLOATS if is_float else _FOR_OTHERS) else None
+
+
+def _logaddexp(graph: "Lowering", x: View, y: View) -> View:
+    """max(x, y) + log(1 + exp(-|x - y|)), where two equal infinities count as 0 apart."""
+    dtype, zero = x.dtype, graph.constant(0, x.dtype)
+    term = graph.map("where", dtype, graph.map("equal", bool, x, y), zero, graph.map("subtract", dtype, x, y))
+    for op in ("absolute", "negative", "exp", "log1p"):
+        term = graph.map(op, dtype, term)
+    return graph.map("add", dtype, graph.map("maximum", dtype, x, y), term)
 
 
 def _power(graph: "Lowering", x: View, exponent: View) -> View | None:

@@ -10,9 +10,8 @@ from ..ops import Function
 from ..ops.devices import device_of
 from ..ops.op import Wrapper
 
-Form: TypeAlias = Literal[
-    "array", "scalar", "python", "generator"
-]  # a scalar is NumPy's number, not Python's
+# A scalar is NumPy's number, not Python's.
+Form: TypeAlias = Literal["array", "scalar", "python", "generator"]
 
 
 @dataclass(eq=False, slots=True)

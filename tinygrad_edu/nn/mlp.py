@@ -94,7 +94,8 @@ class MLP(Sequential):
         if not isinstance(x, Tensor):
             first = self.layers[0].weight._array
             x = as_input(x, first.dtype)
-            x = x[:, None] if x.ndim == 1 == first.shape[1] != len(x) else x  # one feature, as a vector
+            if x.ndim == 1 and first.shape[1] == 1 and len(x) != 1:  # one feature, given as a vector
+                x = x[:, None]
             x = constant(x.copy()).named("x") if current().recording else x
         number = 0
         for layer in self.layers:
@@ -105,6 +106,9 @@ class MLP(Sequential):
 
     def predict(self, x: Any) -> Array:
         """ŷ as a NumPy array, computed in evaluation mode: probabilities, if the task is to classify."""
+        if hasattr(x, "tocsr") and x.shape[0] > _AT_ONCE:  # sparse: made dense one block at a time
+            x = x.tocsr()
+            return np.concatenate([self.predict(x[i : i + _AT_ONCE]) for i in range(0, x.shape[0], _AT_ONCE)])
         weight, inputs = self.layers[0].weight, plain(x, "x")
         if type(inputs) is np.ndarray and inputs.ndim:
             check_finite(inputs, x, "x", weight.dtype)
@@ -124,7 +128,8 @@ class MLP(Sequential):
             raise ValueError("a softmax over 1 output is always 1; use task='binary' or task='regression'")
         loss: Tensor = HEADS[self.task][1](z, y)
         if l1 or l2:
-            weights = [w for layer in self.linears for w in (layer.weight, layer.bias)[: 1 + penalize_bias]]
+            weights = [layer.weight for layer in self.linears]
+            weights += [layer.bias for layer in self.linears if penalize_bias and layer.bias is not None]
             loss = loss + penalty(weights, l1, l2)
         return loss.named("L")
 

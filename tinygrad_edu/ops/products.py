@@ -38,7 +38,7 @@ matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul
 
 def _times(a: Array, b: Array) -> Array:
     """a @ b, where b is a matrix. For small or thin ones, `dot` is up to three times quicker."""
-    plain = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size > 1 < b.size
+    plain = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size > 1 and b.size > 1
     return a.dot(b) if plain else a @ b
 
 

@@ -40,9 +40,8 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype.char not in "fd":  # NumPy sums these in a wider type
         return x.mean(axis=axis, keepdims=keepdims)
     count = _count(x, axis)
-    if (
-        count > 1000 and axis and x.ndim - 1 not in axis
-    ):  # down a column NumPy adds one by one, and float32 drifts
+    # Down a column NumPy adds one by one, and float32 drifts.
+    if count > 1000 and axis and x.ndim - 1 not in axis:
         return (x.astype(float).sum(axis=axis, keepdims=keepdims) / count).astype(x.dtype)
     return x.sum(axis=axis, keepdims=keepdims) / count
 

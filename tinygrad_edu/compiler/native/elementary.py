@@ -46,9 +46,8 @@ def _two_to(n: Value, like: Value) -> Value:
 
 def _split(x: Value) -> tuple[Value, Value]:
     """The whole number n and the small p for which exp(x) = 2ⁿ (1 + p)."""
-    rounder = x.like(
-        1.5 * 2.0 ** np.finfo(x.dtype).nmant
-    )  # adding this leaves the nearest integer in the low bits
+    # Adding this leaves the nearest integer in the low bits.
+    rounder = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
     shifted = x.call("fmuladd", 1 / math.log(2), rounder)
     n, (high, low) = shifted - rounder, _LN2[x.dtype.itemsize]
     r = n.call("fmuladd", -low, n.call("fmuladd", -high, x))  # |r| ≤ ln 2 / 2

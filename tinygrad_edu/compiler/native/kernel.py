@@ -15,9 +15,8 @@ class Kernel(Code):
 
     def __init__(self) -> None:
         super().__init__()
-        self.operands: list[
-            tuple[Node, int]
-        ] = []  # each array that it touches: a node, and a number of bytes into it
+        # Each array that it touches: a node, and a number of bytes into it.
+        self.operands: list[tuple[Node, int]] = []
         self.pieces = 1
         self.cycles = 0.0  # a guess at the time that all the pieces take
         self.start, self.stop = self.argument("start", I64), self.argument("stop", I64)

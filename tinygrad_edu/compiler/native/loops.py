@@ -61,9 +61,8 @@ class Loop(Kernel):
         ]
         views += [view for _, view in self.stores]
         shape = root.args[0].shape
-        if (
-            root.kind == "reduce"
-        ):  # seen from inside the loop, the result does not move along the reduced axes
+        # Seen from inside the loop, the result does not move along the reduced axes.
+        if root.kind == "reduce":
             kept = tuple(1 if axis in root.info else n for axis, n in enumerate(shape))
             views.append(result := _squeeze(View(root, shape, c_strides(kept), 0)))
         views = list(dict.fromkeys(views))

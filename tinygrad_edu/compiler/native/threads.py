@@ -103,11 +103,8 @@ def _allowed() -> int:
 
 class Pool:
     def __init__(self, serve: Any, owner: Any) -> None:
-        self.size, self._serve, self._owner = (
-            _allowed(),
-            serve,
-            owner,
-        )  # the helpers keep the machine code alive
+        # The helpers keep the machine code alive.
+        self.size, self._serve, self._owner = (_allowed(), serve, owner)
         self.table = np.zeros(_OPEN + self.size * _LINE, np.int64)
         self.table[_THREADS] = self.size
         self._alarms: list[threading.Event] = []

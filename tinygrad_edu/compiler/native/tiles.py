@@ -32,9 +32,8 @@ def _tiles(m: int, k: int, n: int, full: int, registers: int) -> Iterator[Tile]:
 
     for rows in range(1, min(m, 12) + 1):
         for vectors in range(1, 9):
-            if (
-                rows * vectors + (vectors if rows > 1 else 1) + 1 > registers
-            ):  # the sums, a row of B, one of A
+            # The sums, a row of B, one of A.
+            if rows * vectors + (vectors if rows > 1 else 1) + 1 > registers:
                 break
             lanes = min(full, power_of_two(n + 1) // 2)
             if (vectors - 1) * lanes < n:

@@ -151,9 +151,8 @@ class Reach:
             self.add_fixed(function.__wrapped__, name)
         for variable, cell in _cells(function).items():
             self._add_code_in(Attribute(cell, "cell_contents", "", "").get(), variable)
-        if not is_trusted(
-            function
-        ):  # a layer or an optimizer, which reads the attributes of the user's objects
+        # A layer or an optimizer, which reads the attributes of the user's objects.
+        if not is_trusted(function):
             names = names_in(function.__code__)
             self.names |= names.attributes - TELLING - {"name", "__eq__"}
             for variable in names.globals:
@@ -179,9 +178,8 @@ class Reach:
 
     def _add_class_member(self, kind: type, key: str, name: str) -> None:
         member, bind = vars(kind)[key], self.guards.bind
-        is_machinery = key == "_abc_impl" or (
-            inspect.isdatadescriptor(member) and is_opaque(member)
-        )  # a slot, say
+        # A slot, say.
+        is_machinery = key == "_abc_impl" or (inspect.isdatadescriptor(member) and is_opaque(member))
         if is_library(kind):
             self._add_code_in(member, name)
         elif not is_machinery:
