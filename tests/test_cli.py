@@ -21,6 +21,7 @@ def gathered(folder):
     return shown
 
 
+@pytest.mark.filterwarnings("error:te.jit will run")  # the step that is timed as compiled must be compiled
 def test_the_demo(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     cli.main(["demo"])

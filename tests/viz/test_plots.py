@@ -121,6 +121,11 @@ def test_gradient_flow_shows_delta_shrinking_in_a_sigmoid_stack():
     assert np.all(np.diff(sizes) > 0) and ax.get_yscale() == "log"
 
 
+def test_gradient_flow_does_not_magnify_a_small_change():
+    model = nn.MLP.from_matrices([[[0, 1]], [[0, 1.1]]], "identity", "regression")  # δ is 2.42, then 2.2
+    assert viz.plot_gradient_flow(model, [1], [0]).ax.get_ylim() == pytest.approx((1, 10))
+
+
 def test_gradient_flow_marks_a_layer_that_gets_nothing(tmp_path):
     dead = nn.MLP.from_matrices([[[-99, 0, 0]], [[0, 1]]], "relu", "binary")
     plot = viz.plot_gradient_flow({"dead": dead}, X, Y)

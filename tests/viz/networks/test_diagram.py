@@ -97,6 +97,14 @@ def test_wide_layers_are_elided_but_keep_the_right_and_the_predicted_class():
     assert figure(drawing.svg(), "w1_128_784") == pytest.approx(model.matrices()[0][-1, -1], abs=0.005)
 
 
+def test_the_footer_gives_the_gradient_of_b_and_says_which_unit_is_which_class():
+    one, batch = (case(*CASES[name])[:3] for name in ("3-4-2", "batch, multiclass"))
+    found = texts(viz.network(*one, "separate"))
+    assert found["backward1_1"].endswith("∂L/∂b(1) = δ(2)")
+    assert found["note_0"] == "Output unit 1 is class 0."
+    assert texts(viz.network(*batch, "separate"))["backward1_1"].endswith("∂L/∂b(1) = Σ δ(2)")
+
+
 def test_a_batch_says_what_is_shown():
     assert "first of 4 examples" in viz.network(*case(*CASES["batch, multiclass"])[:3]).source
 

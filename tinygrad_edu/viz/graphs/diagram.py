@@ -105,13 +105,16 @@ def _edge_label(edge: Edge, shared: bool) -> str | None:
 
 
 def _caption(record: Record, direction: str) -> str:
-    key = []
+    key, labelled = [], _is_labelled(record, direction)
     if direction != "backward":
         key.append(text("solid arrows: values go forward", FORWARD, 12))
     if direction != "forward":
         words = f"dashed arrows: gradients of {record.nodes[-1].name} come back"
-        key.append(text(words + ", × the local derivative" * _is_labelled(record, direction), BACKWARD, 12))
+        key.append(text(words + ", × the local derivative" * labelled, BACKWARD, 12))
     lines = [text(" "), text("      ").join(key)] if record.edges else [text(" ")]
-    lines += [text(line, MUTED, 12) for note in record.notes for line in textwrap.wrap(note, 130)]
+    notes = record.notes
+    if labelled and max(Counter(edge.source for edge in record.edges).values()) > 1:
+        notes = ["After = comes one use's contribution. A gradient is the sum of them.", *notes]
+    lines += [text(line, MUTED, 12) for note in notes for line in textwrap.wrap(note, 130)]
     rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
     return f'<<table border="0" cellspacing="0" cellpadding="2">{rows}</table>>'

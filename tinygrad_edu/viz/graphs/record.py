@@ -91,8 +91,8 @@ def record(root: Tensor) -> Record:
     """Read the graph that made `root`, and sweep it. No `.grad` changes."""
     if not isinstance(root, Tensor):
         raise TypeError(
-            f"a graph is drawn from the tensor at its end, such as model.loss(x, y), not from a "
-            f"{type(root).__name__}. Pass the tensor itself, not its .data or .item()"
+            "a graph is drawn from the tensor at its end, such as model.loss(x, y), not from an object "
+            f"of type {type(root).__name__}. Pass the tensor itself, not its .data or .item()"
         )
     result = _read(root)
     _name_the_rest(result.nodes)

@@ -18,7 +18,7 @@ from .passes import Passes, activation_names, check_mlp, run
 MAX_LAYERS = 50
 _ALL_UNITS, _SOME_UNITS = 6, 4  # a layer wider than the first shows as many units as the second
 _BIAS = 0  # the number of a bias unit; the others count from 1
-_LINE = 29  # lengths are in points, and y runs upwards
+_LINE, _LABEL = 29, 32  # the height of a line, and of a weight's label; lengths are in points, and y runs up
 
 _WEIGHT_LOOK: dict[str, Any] = {
     "shape": "box", "width": "0", "height": "0", "margin": "0.05,0.01",
@@ -80,8 +80,9 @@ class _Diagram:
 
         self.width, self.height = (144, 86) if passes else (68, 68)  # of a unit
         self.tag = 36 * self.backward  # the room under a unit for its δ
-        self.pitch = max(132, self.height + self.tag + (44 if self.elided else 12))
         self.columns = [self.column(n) for n in range(self.depth + 1)]
+        crowd = max(1 / min(t, 1 - t) for t in map(self.along, self.weights))  # edge labels beside each unit
+        self.pitch = max(132, self.height + self.tag + (44 if self.elided else 12), min(_LABEL * crowd, 200))
         self.xs = [0.0, *itertools.accumulate(map(self.distance, self.weights))]
         self.top = (max(map(len, self.columns)) - 1) / 2 * self.pitch + self.height / 2
         self.dot = graphviz.Digraph(
@@ -193,7 +194,7 @@ class _Diagram:
     def edges(self, n: int) -> None:
         W, t = self.weights[n], self.along(n)
         x = self.xs[n - 1] + t * (self.xs[n] - self.xs[n - 1])
-        size = int(min(18, self.pitch * min(t, 1 - t) / 1.5))
+        size = int(min(18, self.pitch * min(t, 1 - t) / 1.6))
         largest = np.abs(W[np.isfinite(W)]).max(initial=0) or 1
         for (j, start), (i, end) in itertools.product(self.heights(n - 1).items(), self.heights(n).items()):
             if i == _BIAS:
@@ -230,7 +231,9 @@ class _Diagram:
 
     def read(self, n: int) -> str:
         """What the W of layer n + 1 multiplies."""
-        return self.symbol("ā" if self.notation.folded else "a", n)
+        if not self.notation.folded:
+            return self.symbol("a", n)
+        return self.symbol("ā", n) if n else "x̄"
 
     def applied(self, n: int, prime: str = "") -> str:
         return f"{self.activations[n]}{prime}({self.symbol('z', n)})"
@@ -250,6 +253,10 @@ class _Diagram:
             delta = "2 (ŷ − y)" if self.task == "regression" else "(ŷ − y)" if divisor > 1 else "ŷ − y"
             delta += f" / {divisor}" * (divisor > 1)
         gradient = f"∂L/∂{self.parameter('W', n)} = {self.symbol('δ', n)} {_transposed(self.read(n - 1))}"
+        if not self.notation.folded:
+            gradient += (
+                f",   ∂L/∂{self.parameter('b', n)} = {'Σ ' * (self.examples() > 1)}{self.symbol('δ', n)}"
+            )
         return [f"{self.symbol('δ', n)} = {delta}", gradient]
 
     def examples(self) -> int:
@@ -258,10 +265,11 @@ class _Diagram:
     def notes(self) -> list[str]:
         notes = []
         if self.notation.folded:
-            dropped = " A bias unit has no δ, so its row of Wᵀδ is dropped." * (
-                self.backward and self.depth > 1
-            )
-            notes.append(f"ā is a with the bias unit's 1 on top.{dropped}")
+            notes.append("A bar, as in x̄, puts the bias unit's 1 on top.")
+            if self.backward and self.depth > 1:
+                notes[0] += " A bias unit has no δ, so its row of Wᵀδ is dropped."
+        if self.task == "multiclass":
+            notes.append("Output unit 1 is class 0.")
         if self.examples() > 1:
             mean = " L is the mean over all of them." * self.backward
             notes.append(f"This is the first of {self.examples():,} examples.{mean}")

@@ -12,7 +12,7 @@ from ..._extras import require
 from ...nn import Module
 from ...train import History, fit
 from ..picture import Picture
-from ..style import FORWARD, INK
+from ..style import FORWARD
 from .canvas import matplotlib, new_figure
 from .curves import plot_history
 from .planes import plot_boundary, plot_hidden_space
@@ -71,7 +71,7 @@ def animate_training(
     history = fit(model, x, y, epochs=epochs, callback=keep, **own, **options)
     states[len(history.loss)] = model.state_dict()
 
-    figure = new_figure(10, 4)
+    figure = new_figure(11, 4.6)
     canvas = matplotlib("backends.backend_agg").FigureCanvasAgg(figure)
     left, right = figure.subplots(1, 2)
     plot_history(history, ax=right)
@@ -81,7 +81,7 @@ def animate_training(
         model.load_state_dict(state)
         left.clear()
         plot(model, x, y, ax=left)
-        left.set_title(f"After {epoch} epoch{'s' * (epoch != 1)}", fontsize=14, color=INK)
+        left.title.set_text(f"{left.get_title()}\nafter {epoch} epoch{'s' * (epoch != 1)}")
         now.set_xdata([epoch, epoch])
         canvas.draw()
         figure.set_layout_engine("none")  # the first frame's layout is kept, so that nothing jumps

@@ -53,6 +53,7 @@ def shades() -> Any:
 
 def scatter(ax: Any, points: Array, labels: Array, classes: Any) -> None:
     """Mark each example by its class, or by its value if `classes` is None. Of very many, a sample is marked."""
+    ax.locator_params(nbins=5)  # more would touch each other in a narrow plot
     if len(points) > _MAX_POINTS:
         sample = np.linspace(0, len(points) - 1, _MAX_POINTS).astype(int)
         ax.set_title(f"{ax.get_title()}\n{_MAX_POINTS:,} of {len(points):,} examples", fontsize=14, color=INK)

@@ -18,9 +18,16 @@ def _named(things: Any) -> list[tuple[str, Any]]:
         return [("", things)]
     if not things:
         raise ValueError("the dict is empty, so there is nothing to plot")
-    return [
-        (f" {name}", thing) for name, thing in things.items()
-    ]  # Matplotlib hides a label that starts with _
+    # The space is there because Matplotlib hides a label that starts with _.
+    return [(f" {name}", thing) for name, thing in things.items()]
+
+
+def _chart(ax: Any, title: str, xlabel: str, ylabel: str) -> Any:
+    """Axes for values over a count, such as epochs or layers."""
+    ax = styled(ax, title, xlabel, ylabel)
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.grid(axis="y", color=RULE, linewidth=0.5)
+    return ax
 
 
 def _curves(history: Any) -> dict[str, Array]:
@@ -37,7 +44,7 @@ def plot_history(history: Any, ax: Any = None) -> Plot:
     `history` is what `fit` returns, a list of losses, or a dict of either, to compare runs by name.
     """
     runs = [(name, _curves(one)) for name, one in _named(history)]
-    ax = styled(ax, "Loss", "epoch", "loss")
+    ax = _chart(ax, "Loss", "epoch", "loss")
     for name, curves in runs:
         colour = COLOURS[sum(line.get_linestyle() == "-" for line in ax.lines) % len(COLOURS)]
         for kind, losses in curves.items():
@@ -50,8 +57,6 @@ def plot_history(history: Any, ax: Any = None) -> Plot:
     shown = np.concatenate([line.get_ydata() for line in ax.lines])
     shown = shown[np.isfinite(shown)]
     ax.set_yscale("log" if shown.size and shown.max() > 50 * shown.min() > 0 else "linear")
-    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    ax.grid(axis="y", color=RULE, linewidth=0.5)
     if len(ax.lines) > 1:
         legend(ax, loc="best")
     return Plot(ax)
@@ -65,7 +70,7 @@ def plot_gradient_flow(model: MLP | Mapping[Any, MLP], x: Any, y: Any, ax: Any =
     if y is None:
         raise ValueError("δ needs targets, and y is None")
     runs = [(name, run(one, x, y).layers) for name, one in _named(model)]
-    ax = styled(ax, "δ, layer by layer", "layer (δ flows from right to left)", "root mean square of δ")
+    ax = _chart(ax, "δ, layer by layer", "layer (δ flows from right to left)", "root mean square of δ")
     for name, layers in runs:
         sizes = np.array(
             [np.hypot.reduce(layer.delta.ravel()) / np.sqrt(layer.delta.size) for layer in layers]
@@ -80,11 +85,12 @@ def plot_gradient_flow(model: MLP | Mapping[Any, MLP], x: Any, y: Any, ax: Any =
                 ax.text(
                     n, 0.02, f"{size:g}", color=look["color"], ha="center", transform=ax.get_xaxis_transform()
                 )
-    if any(0 < size < np.inf for line in ax.lines for size in line.get_ydata()):
+    if shown := [size for line in ax.lines for size in line.get_ydata() if 0 < size < np.inf]:
+        powers = np.log10(shown).clip(-300, 300)  # so that the limits are floats too
         ax.set_yscale("log", nonpositive="mask")
+        # Whole powers of ten, so that a small change does not fill the plot and look like a vanishing gradient.
+        ax.set_ylim(10 ** np.floor(min(powers) - 0.1), 10 ** np.ceil(max(powers) + 0.1))
     ax.set_xlim(0.6, max(len(line.get_xdata()) for line in ax.lines) + 0.4)
-    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    ax.grid(axis="y", color=RULE, linewidth=0.5)
     if isinstance(model, Mapping):
         legend(ax, loc="best")
     return Plot(ax)

@@ -143,10 +143,8 @@ def _plane(hidden: Array, W: Array | None, layer: int) -> tuple[Array, list[str]
     read = read / (np.linalg.norm(read) or 1)
     rest = centred - np.outer(centred @ read, read)
     other = np.linalg.eigh(rest.T @ rest - np.outer(read, read))[1][:, -1]
-    return np.column_stack([read, other]), [
-        f"the {units} units, along the output's weights",
-        "their spread across that",
-    ]
+    names = [f"the {units} units, along the output's weights", "the widest direction at right angles"]
+    return np.column_stack([read, other]), names
 
 
 def plot_hidden_space(model: MLP, x: Any, y: Any, layer: int | None = None, ax: Any = None) -> Plot:
