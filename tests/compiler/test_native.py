@@ -123,7 +123,7 @@ def test_an_array_changed_under_a_trace_is_noticed():
 
 
 def test_long_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
-    x, y = batch(67, 501)
+    x, y = batch(97, 501)
     losses = []
     for threads in ("1", "3"):
         monkeypatch.setattr(runtime.threads, "_allowed", lambda threads=threads: int(threads))

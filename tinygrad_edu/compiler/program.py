@@ -22,7 +22,7 @@ from .slots import Slot
 from .trace import Call
 
 _WORTH_SHARING = 12_000  # cycles in one kernel
-_WORTH_WAKING = 100_000  # cycles in all such kernels of a program
+_WORTH_WAKING = 400_000  # cycles in all such kernels of a program
 _BRIEF = 300_000  # cycles for which a program may keep the GIL
 
 

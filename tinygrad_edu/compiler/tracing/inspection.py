@@ -95,8 +95,9 @@ def _is_standard(package: str) -> bool:
 
 def is_library(x: Any) -> bool:
     """The layers and optimizers: their code is read, but nobody rebinds their globals or their methods."""
-    # A schedule computes with Python's numbers, so it needs the stand-ins that users' code gets.
-    return package_of(x) == "tinygrad_edu" and _module_of(x) != "tinygrad_edu.optim.schedules"
+    # A schedule computes with Python's numbers, and the demo is a user of the library: both count as users' code.
+    as_users = ("tinygrad_edu.optim.schedules", "tinygrad_edu.demo")
+    return package_of(x) == "tinygrad_edu" and _module_of(x) not in as_users
 
 
 def is_outside(x: Any) -> bool:
