@@ -7,12 +7,19 @@ from .inspection import same
 from .places import MISSING, Place, set_attribute
 
 
+def _renew(latest: list[Any], value: Any) -> bool:
+    """Whether `value` is just like the one in `latest`. If so it takes that place, to pass by identity next time."""
+    if alike := same(value, latest[0]):
+        latest[0] = value
+    return alike
+
+
 class Guards:
     """The source of the conditions, and the globals that this source needs."""
 
     def __init__(self) -> None:
         self.conditions: dict[str, str] = {}  # each with the name of what it guards
-        self.namespace: dict[str, Any] = {"same": same, "set_attribute": set_attribute}
+        self.namespace: dict[str, Any] = {"same": same, "renew": _renew, "set_attribute": set_attribute}
         self._bound: dict[int, str] = {}
 
     def bind(self, x: Any) -> str:
@@ -44,8 +51,8 @@ class Guards:
         if value is None or isinstance(value, bool):
             self.identity(place, repr(value))
         else:
-            name = self.bind(value)
-            self.add(f"({place.source} is {name} or same({place.source}, {name}))", place.name)
+            latest = self.bind([value])
+            self.add(f"({place.source} is {latest}[0] or renew({latest}, {place.source}))", place.name)
 
     def keys(self, variable: str, keys: list[Any], name: str) -> None:
         """Require that a dict or a set has just these keys, in this order."""

@@ -172,7 +172,13 @@ class Reach:
         if isinstance(x, type):
             self._add_class_member(x, key, f"{x.__name__}.{key}")
         elif key in getattr(x, "__dict__", ()):
-            self.add(Item(vars(x), key, source_of(x, variable, key), name, holder.place, variable))
+            source = source_of(x, variable, key)
+            if (
+                variable in self.guards.namespace
+            ):  # the same object on each call: its dict is the quickest way in
+                self.guards.add(f"{variable}.__dict__ is {self.guards.bind(vars(x))}", holder.place.name)
+                source = f"{self.guards.bind(vars(x))}[{key!r}]"
+            self.add(Item(vars(x), key, source, name, holder.place, variable))
         else:
             self.add(Attribute(x, key, f"{variable}.{key}", name, holder.place, variable))
 
