@@ -12,7 +12,10 @@ import pytest
 from tests.documents import PAGES, ROOT, needs_of, run_examples
 
 PEERS = {"torch", "jax", "autograd", "micrograd"}
-MODULES = ["tinygrad_edu", *(f"tinygrad_edu.{name}" for name in ("nn", "optim", "verify", "viz", "sklearn", "delta"))]
+MODULES = [
+    "tinygrad_edu",
+    *(f"tinygrad_edu.{name}" for name in ("nn", "optim", "verify", "viz", "sklearn", "delta")),
+]
 
 
 def has_gpu():

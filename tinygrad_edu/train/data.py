@@ -67,7 +67,7 @@ class Examples:
 
     def _prepared(self, array: Array, source: Any, dtype: Any) -> Array:
         """A memory map or a large array is left where it is, and cast batch by batch."""
-        by_columns = isinstance(array, np.ndarray) and np.isfortran(array)  # its rows are slow to gather
+        by_columns = isinstance(array, np.ndarray) and array.flags.fnc  # its rows are slow to gather
         worthwhile = (array.size <= _SMALL or by_columns) and not isinstance(source, np.memmap)
         if worthwhile or self.device != "cpu":
             return move(_cast(array[:], dtype), self.device)
