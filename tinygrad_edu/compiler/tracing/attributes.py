@@ -65,7 +65,7 @@ def may_use(x: Any, key: str, names: set[str], constructed: set[type]) -> bool:
     if key in _ONLY_WITH:
         return bool(names & _ONLY_WITH[key])
     if key.startswith("__") and key.endswith("__"):
-        return key != "__wrapped__" and callable(vars(x).get(key))
+        return key not in ("__wrapped__", "__annotate__", "__annotate_func__") and callable(vars(x).get(key))
     if type(x) is Op:
         return key in ("forward", "rules")
     if key in names or names & _REFLECTION:
