@@ -185,10 +185,8 @@ class Program:
         with np.errstate(all="ignore"):
             for stage in self._stages:
                 if status := stage(arrays):
-                    for (
-                        generator,
-                        state,
-                    ) in states:  # the plain call that follows has to draw the same numbers
+                    # The plain call that follows has to draw the same numbers.
+                    for generator, state in states:
                         generator.state = state
                     break
         return status  # type: ignore[no-any-return]

@@ -13,7 +13,7 @@ from .containers import leaves, leaves_matching, map_leaves, rebuild
 from .custom import NoHigherDerivative
 from .mode import current, switched
 from .sweep import sweep
-from .tensor import Tensor, constant
+from .tensor import Tensor, as_tensor, constant
 
 Argnums = int | Sequence[int]
 JACOBIAN_LIMIT = 100_000_000  # entries: 800 MB in float64
@@ -26,17 +26,13 @@ def _variable(x: Any) -> Tensor:
     return Tensor(x._array if isinstance(x, Tensor) else x, requires_grad=True)
 
 
-def _as_tensor(x: Any) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x)
-
-
 def _wants_tensors(given: Any) -> bool:
     return current().differentiating or any(isinstance(x, Tensor) for x in leaves(given))
 
 
-def _result(x: Array, as_tensor: bool) -> Array:
+def _result(x: Array, as_tensors: bool) -> Array:
     """A tensor, or else an array of the caller's own: a NumPy scalar if it has no axes."""
-    if as_tensor:
+    if as_tensors:
         return x if isinstance(x, Tensor) else constant(x)
     x = (x._array if isinstance(x, Tensor) else x).copy()
     return x if x.ndim else x[()]
@@ -49,7 +45,7 @@ class _Linearization:
         with switched(recording=True, differentiating=True):
             self.tree = map_leaves(_variable, tree)
             self.variables: list[Tensor] = leaves(self.tree)
-            self.output = map_leaves(_as_tensor, f(map_leaves(lambda x: x, self.tree)))
+            self.output = map_leaves(as_tensor, f(map_leaves(lambda x: x, self.tree)))
             self.outputs: list[Tensor] = leaves(self.output)
             if not self.outputs:
                 raise TypeError("the function to differentiate returned no numbers; is a `return` missing?")

@@ -226,6 +226,11 @@ def constant(array: Array) -> Tensor:
     return _new(Tensor)._begin(array)
 
 
+def as_tensor(x: Any) -> Tensor:
+    """`x` itself if it is a tensor, and otherwise a constant that holds a copy of it."""
+    return x if isinstance(x, Tensor) else Tensor(x)
+
+
 def tensor(data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None) -> Tensor:
     """A `Tensor` that holds a copy of `data`. With `requires_grad`, whole numbers become float64."""
     return Tensor(data, requires_grad, dtype, name)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..engine import Tensor
+from ..engine.tensor import as_tensor
 from ..ops import Function
 from ..ops import activations as ops
 from .module import Module
@@ -17,7 +18,7 @@ class Activation(Module):
         self.function, self.options = function, options
 
     def forward(self, x: Any) -> Any:
-        return self.function(x if isinstance(x, Tensor) else Tensor(x), **self.options)
+        return self.function(as_tensor(x), **self.options)
 
 
 def _identity(x: Tensor) -> Tensor:

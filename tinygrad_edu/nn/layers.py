@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Tensor
 from ..engine.arrays import real_array
+from ..engine.tensor import as_tensor
 from ..ops import Array
 from ..ops.products import linear
 from .labels import class_numbers
@@ -111,7 +112,7 @@ class Dropout(Module):
         self.p, self.rng = float(p), np.random.default_rng(rng)
 
     def forward(self, x: Any) -> Any:
-        x = x if isinstance(x, Tensor) else Tensor(x)
+        x = as_tensor(x)
         if not self.training or self.p == 0:
             return x
         drawn = (
@@ -145,7 +146,7 @@ class _Normalization(Module):
 
     def _input(self, x: Any) -> Tensor:
         x = as_input(x, self.dtype)
-        return x if isinstance(x, Tensor) else Tensor(x)
+        return as_tensor(x)
 
     def _scale(self, centred: Tensor, variance: Tensor) -> Any:
         normal = centred * (1 / np.sqrt(variance + self.eps))

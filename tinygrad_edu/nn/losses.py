@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine import Tensor
 from ..engine.arrays import same_bits
-from ..engine.tensor import constant
+from ..engine.tensor import as_tensor, constant
 from ..ops import Array, as_array
 from ..ops.activations import log_softmax_op, sigmoid, softmax_op
 from ..ops.devices import spoiled, transfer
@@ -17,7 +17,7 @@ from .tables import plain
 
 
 def _prediction(x: Any) -> Tensor:
-    x = x if isinstance(x, Tensor) else Tensor(x)
+    x = as_tensor(x)
     return x if x.dtype.kind == "f" else x.astype(float)  # type: ignore[no-any-return]
 
 

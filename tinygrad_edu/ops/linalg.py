@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .constants import beside, flat
 from .devices import device_of, spoiled
 from .op import NUMPY, Array, Op, as_array, as_floats, implements, primitive
-from .reductions import products_before, root
+from .reductions import products_of_others, root
 from .selection import keep
 
 
@@ -51,7 +51,7 @@ def _cofactors(a: Array) -> Array:
         return _each(determinant) * _t(np.linalg.inv(a))
     # A singular matrix has no inverse, but its determinant still has a gradient.
     u, s, vh = np.linalg.svd(a)
-    others = products_before(s) * products_before(s[..., ::-1])[..., ::-1]
+    others = products_of_others(s)
     return _each(np.linalg.det(u @ vh)) * (u * others[..., None, :]) @ vh
 
 

@@ -66,13 +66,18 @@ def products_before(x: Array) -> Array:
     return np.cumprod(np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], axis=-1), axis=-1)
 
 
+def products_of_others(x: Array) -> Array:
+    """For each place along the last axis, the product of all the other entries."""
+    return products_before(x) * products_before(x[..., ::-1])[..., ::-1]
+
+
 def _prod_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     # Each entry's slope is the product of all the others. out / x would fail at zeros.
     axes = range(x.ndim) if axis is None else axis
     last = range(-len(axes), 0)
     moved = np.moveaxis(x, axes, last)
     rows = moved.reshape((*moved.shape[: x.ndim - len(axes)], _count(x, axis)))
-    others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
+    others = products_of_others(rows)
     return unreduce(g, x, axis) * np.moveaxis(others.reshape(moved.shape), last, axes)
 
 

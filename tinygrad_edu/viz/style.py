@@ -8,7 +8,7 @@ from typing import Any
 FORWARD, FORWARD_TINT = "#1F5FA8", "#E4EEF9"
 BACKWARD, BACKWARD_TINT = "#B8500A", "#FDF0E3"
 WEIGHT, WEIGHT_TINT = "#2E7253", "#E3F3EA"
-ALERT, ALERT_TINT = "#C2182B", "#FDE3E5"
+ALERT = "#C2182B"
 INK, MUTED, RULE, PANEL = "#1D2530", "#5F6B7A", "#C3CBD5", "#F5F7FA"
 # These fonts have the same widths, so an SVG's text fits wherever it is shown.
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"
