@@ -6,7 +6,7 @@ import warnings
 from .processes import fresh, interleave, seconds
 from .report import duration
 
-MODULES = {"ours": "tinygrad_edu.sklearn", "scikit-learn": "sklearn.neural_network"}
+MODULES = {"ours": "tinygrad_edu.sklearn.estimators", "scikit-learn": "sklearn.neural_network"}
 EPOCHS = 50
 
 

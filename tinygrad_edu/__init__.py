@@ -4,19 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import nn, optim
-from .engine import (
-    Tensor,
-    Value,
-    detect_anomaly,
-    grad,
-    hessian,
-    jacobian,
-    jvp,
-    no_grad,
-    tensor,
-    value_and_grad,
-    vjp,
-)
+from .engine import Tensor, Value, detect_anomaly, no_grad
+from .engine.tensor import tensor
 from .ops import Op
 from .ops.activations import (
     elu,
@@ -31,6 +20,7 @@ from .ops.activations import (
     softplus,
     tanh,
 )
+from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from . import delta, verify, viz

@@ -139,8 +139,8 @@ def _fill(model: Module, optimizer: Optimizer | None, arrays: dict[str, Array], 
     state = {name.removeprefix(_OPTIMIZER): a for name, a in arrays.items() if name not in weights}
     if optimizer is not None and not state:
         raise ValueError("it was saved without an optimizer; load the model alone")
-    model._check_state(weights)
-    for name, held in model._state().items():
+    model.check_state_dict(weights)
+    for name, held in model.named_state().items():
         if not np.can_cast(weights[name].dtype, held.dtype):
             raise ValueError(
                 f"{name} is {weights[name].dtype} in the file, which the model's {held.dtype} cannot hold exactly. "

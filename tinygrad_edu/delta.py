@@ -18,7 +18,7 @@ __all__ = ["backprop"]
 Array = NDArray[Any]
 
 
-class Activation(NamedTuple):
+class Formulas(NamedTuple):
     """An activation g and its slope g′, both as functions of z."""
 
     value: Callable[[Array], Array]
@@ -45,18 +45,18 @@ def _gelu_slope(z: Array) -> Array:
     return slope
 
 
-ACTIVATIONS: dict[str, Activation] = {
-    "identity": Activation(np.copy, np.ones_like),
-    "relu": Activation(lambda z: np.maximum(z, 0), lambda z: np.where(z > 0, 1.0, 0.0)),
-    "sigmoid": Activation(_sigmoid, lambda z: _sigmoid(z) * _sigmoid(-z)),
-    "tanh": Activation(np.tanh, lambda z: 1 - np.tanh(z) ** 2),
-    "softplus": Activation(_softplus, _sigmoid),
-    "leaky_relu": Activation(lambda z: np.where(z > 0, z, 0.01 * z), lambda z: np.where(z > 0, 1, 0.01)),
-    "elu": Activation(
+ACTIVATIONS: dict[str, Formulas] = {
+    "identity": Formulas(np.copy, np.ones_like),
+    "relu": Formulas(lambda z: np.maximum(z, 0), lambda z: np.where(z > 0, 1.0, 0.0)),
+    "sigmoid": Formulas(_sigmoid, lambda z: _sigmoid(z) * _sigmoid(-z)),
+    "tanh": Formulas(np.tanh, lambda z: 1 - np.tanh(z) ** 2),
+    "softplus": Formulas(_softplus, _sigmoid),
+    "leaky_relu": Formulas(lambda z: np.where(z > 0, z, 0.01 * z), lambda z: np.where(z > 0, 1, 0.01)),
+    "elu": Formulas(
         lambda z: np.where(z > 0, z, np.expm1(np.minimum(z, 0))), lambda z: np.exp(np.minimum(z, 0))
     ),
-    "gelu": Activation(lambda z: z / 2 * (1 + _gelu_tanh(z)), _gelu_slope),
-    "silu": Activation(lambda z: z * _sigmoid(z), lambda z: _sigmoid(z) * (1 + z * _sigmoid(-z))),
+    "gelu": Formulas(lambda z: z / 2 * (1 + _gelu_tanh(z)), _gelu_slope),
+    "silu": Formulas(lambda z: z * _sigmoid(z), lambda z: _sigmoid(z) * (1 + z * _sigmoid(-z))),
 }
 
 
@@ -140,7 +140,7 @@ def backprop(
     return Backprop(loss, z, [*a[1:], y_hat], deltas, grads)
 
 
-def hidden_activations(activation: str | Sequence[str], count: int) -> list[Activation]:
+def hidden_activations(activation: str | Sequence[str], count: int) -> list[Formulas]:
     """Look up the activations of `count` hidden layers, given as one name or as one name each."""
     each = isinstance(activation, list | tuple)
     names: list[Any] = list(activation) if each else [activation]

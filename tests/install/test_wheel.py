@@ -40,6 +40,6 @@ def test_the_demo_runs_with_no_extras(source, wheel, tmp_path):
     assert "spirals" in printed
     assert list((tmp_path / "pictures").glob("*.html"))
 
-    needs_extra = [scripts / "python", "-c", "import tinygrad_edu.sklearn"]
+    needs_extra = [scripts / "python", "-c", "import tinygrad_edu.sklearn.estimators"]
     refused = subprocess.run(needs_extra, cwd=tmp_path, capture_output=True, text=True)
     assert 'pip install ".[sklearn]"' in refused.stderr

@@ -11,14 +11,14 @@ from ..engine.arrays import UNSHARED
 from ..engine.containers import leaves
 from ..engine.mode import current
 from ..ops import Array, Function
-from .device import DeviceProgram
-from .nodes import BAD_VALUE, DONE, OVERLAP
-from .program import Program
-from .slots import Slot
-from .trace import Var
-from .tracing.capture import Capture
-from .tracing.outgoing import Computed, Existing, Recipe
-from .tracing.places import Place
+from .cpu.program import Program
+from .cuda.program import DeviceProgram
+from .ir.nodes import BAD_VALUE, DONE, OVERLAP
+from .ir.slots import Slot
+from .ir.trace import Var
+from .state.places import Place
+from .trace.capture import Capture
+from .trace.outgoing import Computed, Existing, Recipe
 
 MISS, PLAIN = object(), object()  # the trace does not hold for this call; this call has to run uncompiled
 
@@ -89,7 +89,7 @@ class _Writer:
         if not isinstance(recipe, Computed) or recipe in self._variables:
             return False
         var, i = recipe.var, self._reusable.get(place)
-        if i is None and place.in_tensor and place.key == "_grad":
+        if i is None and place.in_tensor and place.key == "grad_value":
             i = len(self.slots)
             self.slots.append(Slot(place.name, place.source, None, var))
         if i is None or not (place.in_tensor or var.form == "array"):
@@ -146,7 +146,7 @@ def _is_repeatable(capture: Capture, place: Place, reused: bool) -> bool:
 
 def _is_lent(place: Place) -> str:
     """An array from `.data` or `.grad` that the caller still holds has to see the edits, so that call runs plain."""
-    flag = "_lent" if place.key == "_array" else "_grad_lent"
+    flag = "_lent" if place.key == "value" else "_grad_lent"
     return f"({place.holder}.{flag} and getrefcount({place.source}) > {UNSHARED})"
 
 

@@ -39,7 +39,7 @@ def note_line(node: "Tensor") -> None:
 
 
 def _bad(value: Any) -> Array:
-    return ~np.isfinite(getattr(value, "_array", value))
+    return ~np.isfinite(getattr(value, "value", value))
 
 
 def _describe(node: "Tensor") -> str:

@@ -34,7 +34,7 @@ def _own(result: Any, what: str) -> Array:
         raise TypeError(
             f"{what} must return one array, and returned {'None' if result is None else 'a tuple'}"
         )
-    if isinstance(result, Storage) and result._tracked:
+    if isinstance(result, Storage) and result.tracked:
         raise TypeError(f"{what} used a tensor that is not among the op's inputs; pass it as an input")
     result = real_array(result).copy()
     return result if result.ndim else result[()]
@@ -54,7 +54,7 @@ def _blaming(what: str) -> Iterator[None]:
 def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
     if op.builtin:
         return op(*arrays, **options)
-    if any(isinstance(option, Storage) and option._tracked for option in leaves(options)):
+    if any(isinstance(option, Storage) and option.tracked for option in leaves(options)):
         raise TypeError(
             f"op {op.name!r} was given a tensor as a keyword; only positional inputs get gradients"
         )

@@ -23,7 +23,7 @@ class _Pass:
 
     def __init__(self, losses: list["Tensor"], leaves: list["Tensor"]) -> None:
         self.losses = [weakref.ref(loss) for loss in losses]
-        self.values = {leaf: leaf._frozen() for leaf in leaves}
+        self.values = {leaf: leaf.frozen_value() for leaf in leaves}
         for loss in losses:
             loss.__dict__["_pass"] = self
 

@@ -24,29 +24,29 @@ def _in_place(combine: Function, symbol: str) -> Function:
 
 
 class Storage(ArrayMethods):
-    __slots__ = ("_array", "_grad", "_grad_lent", "_lent", "_tracked")
-    _array: Array
-    _grad: Array | None
-    _lent: bool  # no graph holds `_array`, but a caller may, and may edit it
-    _grad_lent: bool  # `_grad` shares no memory with another gradient, so a caller may edit it
-    _tracked: bool  # the tensor wants a gradient
+    __slots__ = ("_grad_lent", "_lent", "grad_value", "tracked", "value")
+    value: Array
+    grad_value: Array | None
+    _lent: bool  # no graph holds `value`, but a caller may, and may edit it
+    _grad_lent: bool  # `grad_value` shares no memory with another gradient, so a caller may edit it
+    tracked: bool  # the tensor wants a gradient
 
-    def _frozen(self) -> Array:
+    def frozen_value(self) -> Array:
         """The present value, as an array that will never change."""
         if self._lent:
-            if sys.getrefcount(self._array) > UNSHARED:
-                return snapshot(self._array)
+            if sys.getrefcount(self.value) > UNSHARED:
+                return snapshot(self.value)
             self._lent = False
-        return self._array
+        return self.value
 
-    def _replace(self, array: Array) -> None:
+    def set_value(self, array: Array) -> None:
         """Take as the value an array that will never change."""
-        self._array, self._lent = array, False
+        self.value, self._lent = array, False
 
-    def _fitted(self, value: Any, what: str) -> Array:
+    def fitted(self, value: Any, what: str) -> Array:
         """A copy of `value` with this tensor's shape, dtype and device."""
-        value = value._array if isinstance(value, Storage) else value
-        if type(self._array) is np.float64 and type(value) in (np.float64, float, int):
+        value = value.value if isinstance(value, Storage) else value
+        if type(self.value) is np.float64 and type(value) in (np.float64, float, int):
             return np.float64(value)
         value = real_array(value)
         if value.shape not in ((), self.shape):
@@ -61,72 +61,75 @@ class Storage(ArrayMethods):
     @property
     def data(self) -> Array:
         """The value, as a plain array. Editing it changes the tensor, but no graph that is already recorded."""
-        if not self._lent and self._array.ndim:
-            self._array, self._lent = self._array.copy(), True
-        return self._array if self._array.ndim else self._array.copy()[()]
+        if not self._lent and self.value.ndim:
+            self.value, self._lent = self.value.copy(), True
+        return self.value if self.value.ndim else self.value.copy()[()]
 
     @data.setter
     def data(self, value: Any) -> None:
-        if value is not self._array:  # after `t.data -= u` it is
-            self._replace(self._fitted(value, "the data"))
+        if value is not self.value:  # after `t.data -= u` it is
+            self.set_value(self.fitted(value, "the data"))
 
     @property
     def grad(self) -> Array | None:
         """The gradient, as a plain array, or None until a backward pass reaches the tensor."""
-        if self._grad is None:
+        if self.grad_value is None:
             return None
         if not self._grad_lent:
-            self._grad, self._grad_lent = self._grad.copy(), True
-        return self._grad if self._grad.ndim else self._grad[()]
+            self.grad_value, self._grad_lent = self.grad_value.copy(), True
+        return self.grad_value if self.grad_value.ndim else self.grad_value[()]
 
     @grad.setter
     def grad(self, value: Any) -> None:
-        if value is None or value is not self._grad:  # after `t.grad *= u` it is
-            self._grad, self._grad_lent = None if value is None else self._fitted(value, "the gradient"), True
+        if value is None or value is not self.grad_value:  # after `t.grad *= u` it is
+            self.grad_value, self._grad_lent = (
+                None if value is None else self.fitted(value, "the gradient"),
+                True,
+            )
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
-        return self._array.shape  # type: ignore[no-any-return]
+        return self.value.shape  # type: ignore[no-any-return]
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The NumPy type of the entries."""
-        return self._array.dtype  # type: ignore[no-any-return]
+        return self.value.dtype  # type: ignore[no-any-return]
 
     @property
     def device(self) -> str:
         """Where the value is: "cpu" or "cuda"."""
-        return device_of(self._array)
+        return device_of(self.value)
 
     def item(self) -> Any:
         """The only entry, as a Python number."""
-        if self._array.size != 1:
+        if self.value.size != 1:
             raise ValueError(
                 f"a tensor of shape {self.shape} is not one number; index it, reduce it, or use .data"
             )
-        return self._array.item()
+        return self.value.item()
 
     def numpy(self) -> Array:
         """A copy of the value, as a NumPy array."""
-        value = move(self._array, "cpu")
+        value = move(self.value, "cpu")
         return np.copy(value) if isinstance(value, np.generic) else value.copy()
 
     def tolist(self) -> Any:
         """The value, as nested lists of Python numbers."""
-        return self._array.tolist()
+        return self.value.tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if self._tracked and current().recording:
+        if self.tracked and current().recording:
             raise TypeError(
                 "turning this tensor into a NumPy array would drop its gradient. Join tensors with np.stack([t, u]), "
                 f"and write A @ t for A.dot(t). {_EXITS}"
             )
-        return np.array(move(self._array, "cpu"), dtype)
+        return np.array(move(self.value, "cpu"), dtype)
 
     def _guard_exit(self, action: str, remedy: str) -> None:
         """Refuse, inside a function that is being differentiated, what would elsewhere be harmless."""
-        if self._tracked and current().differentiating and current().recording:
+        if self.tracked and current().differentiating and current().recording:
             raise TypeError(f"{action} would drop t's gradient; {remedy}. {_EXITS}")
 
     def __float__(self) -> float:
@@ -137,10 +140,10 @@ class Storage(ArrayMethods):
         return int(self.item())
 
     def __index__(self) -> int:
-        return operator.index(self._array)
+        return operator.index(self.value)
 
     def __bool__(self) -> bool:
-        return bool(self._array)
+        return bool(self.value)
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else str(self)
@@ -155,7 +158,7 @@ class Storage(ArrayMethods):
         """Finish `t += u` and its like: an update under `no_grad`, and otherwise the same as `t = t + u`."""
         if current().recording:
             return result
-        self._replace(self._fitted(result, f"the data, with {symbol},"))
+        self.set_value(self.fitted(result, f"the data, with {symbol},"))
         return self
 
     __iadd__, __isub__ = _in_place(operator.add, "+="), _in_place(operator.sub, "-=")

@@ -62,10 +62,10 @@ class Tensor(Storage):
 
     def _begin(self, array: Array) -> Self:
         """Become a constant leaf that holds `array`, which will never change."""
-        self._array = array
-        self._lent = self._grad_lent = self._tracked = False
+        self.value = array
+        self._lent = self._grad_lent = self.tracked = False
         self._order = next(_clock)  # an op's inputs are always older than its output
-        self._grad = self._out = self.name = self.op = None
+        self.grad_value = self._out = self.name = self.op = None
         self._args = self._wanted = self.inputs = ()
         self.options = NO_OPTIONS
         return self
@@ -73,7 +73,7 @@ class Tensor(Storage):
     @property
     def requires_grad(self) -> bool:
         """Whether backward passes compute a gradient for this tensor."""
-        return self._tracked
+        return self.tracked
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -81,7 +81,7 @@ class Tensor(Storage):
             raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
         if wanted and not self._wanted:  # a result that has no graph becomes a leaf
             self.op, self._wanted = None, ()
-        self._tracked = bool(wanted)
+        self.tracked = bool(wanted)
 
     def _apply(self, op: Op, inputs: Sequence[Any], options: dict[str, Any]) -> "Tensor":
         """The forward pass of one op: compute its output, and record how."""
@@ -89,9 +89,9 @@ class Tensor(Storage):
         wanted, constants = [], []
         for x in inputs:
             if isinstance(x, Tensor):
-                if x._tracked:
+                if x.tracked:
                     wanted.append(len(arrays))
-                x = x._frozen() if x._lent else x._array
+                x = x.frozen_value() if x._lent else x.value
             elif type(x) is not float and type(x) is not int:
                 constants.append(len(arrays))
                 x = operand(x, inputs)
@@ -114,7 +114,7 @@ class Tensor(Storage):
                 inputs = list(inputs)
                 for i in constants:  # the caller may refill an array before the backward pass
                     inputs[i] = arrays[i] = snapshot(arrays[i])
-            result.inputs, result.options, result._tracked = inputs, options, True
+            result.inputs, result.options, result.tracked = inputs, options, True
             result._out, result._args, result._wanted = out, tuple(arrays), _shared_tuple(*wanted)
             if mode.watching:
                 anomaly.note_line(result)
@@ -133,15 +133,15 @@ class Tensor(Storage):
             for node, g in reached.items():
                 if node.op is None:
                     leaves.append(node)
-                    g = g if node._grad is None else node._grad + g
+                    g = g if node.grad_value is None else node.grad_value + g
                 elif node.op.kind == "reduction" and not g.ndim:
                     losses.append(node)
-                node._grad, node._grad_lent = g, False
+                node.grad_value, node._grad_lent = g, False
             lifetime.drop_outdated_graphs(losses, leaves, reached)
 
     def _seed(self, gradient: Any) -> Array:
         """The gradient that a backward pass from this tensor starts with."""
-        if not self._tracked:
+        if not self.tracked:
             raise RuntimeError(
                 "this tensor has no graph to go back through: make an input with requires_grad=True, "
                 "and compute outside no_grad"
@@ -149,7 +149,7 @@ class Tensor(Storage):
         if gradient is not None:
             if (shape := np.shape(gradient)) != self.shape:
                 raise ValueError(f"the gradient has shape {shape}, but the tensor has shape {self.shape}")
-            return self._fitted(gradient, "the gradient")
+            return self.fitted(gradient, "the gradient")
         if self.size != 1:
             raise ValueError(
                 f"backward needs a scalar, and this tensor has shape {self.shape}. "
@@ -158,20 +158,20 @@ class Tensor(Storage):
         return self._one()
 
     def _one(self) -> Array:
-        return self.dtype.type(1) if issubclass(type(self._array), np.generic) else np.ones_like(self._array)
+        return self.dtype.type(1) if issubclass(type(self.value), np.generic) else np.ones_like(self.value)
 
     def _as_it_was(self, array: Array) -> "Tensor":
         """This tensor, in the graph, with a value that it had earlier."""
-        if array is self._array and not self._lent and self._tracked:
+        if array is self.value and not self._lent and self.tracked:
             return self
         past = constant(array)
         past.op, past.inputs = positive, (self,)
-        past._tracked, past._wanted, past._out, past._args = True, (0,), array, (array,)
+        past.tracked, past._wanted, past._out, past._args = True, (0,), array, (array,)
         return past
 
     def detach(self) -> "Tensor":
         """The same value, as a constant."""
-        return constant(self._frozen())
+        return constant(self.frozen_value())
 
     def named(self, name: str) -> Self:
         """Label this tensor for pictures and messages, and return it."""
@@ -195,12 +195,18 @@ class Tensor(Storage):
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a leaf: it takes the value and the gradient, and leaves the graph behind."""
         self._guard_exit("copying or pickling t", "write t.copy()")
-        return self._frozen(), self._grad, self.requires_grad, self.name, lifetime.own_attributes(self)
+        return (
+            self.frozen_value(),
+            self.grad_value,
+            self.requires_grad,
+            self.name,
+            lifetime.own_attributes(self),
+        )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         array, grad, tracked, name, attributes = state
         self._begin(array.copy())
-        self._grad, self._tracked, self.name = snapshot(grad), tracked, name
+        self.grad_value, self.tracked, self.name = snapshot(grad), tracked, name
         vars(self).update(attributes)
 
     def __repr__(self) -> str:
@@ -211,7 +217,7 @@ class Tensor(Storage):
             "device": repr(self.device) if self.device != "cpu" else None,
             "name": None if self.name is None else repr(self.name),
             "op": self.op and self.op.name,
-            "requires_grad": True if self._tracked and self.op is None else None,
+            "requires_grad": True if self.tracked and self.op is None else None,
         }
         return f"{kind}({', '.join([value, *(f'{k}={v}' for k, v in details.items() if v is not None)])})"
 

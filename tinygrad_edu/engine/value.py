@@ -23,7 +23,7 @@ class Value(Tensor, metaclass=_AnyScalarTensor):
             raise TypeError(f"a Value's second argument is its name, not {name!r}; for a new op, use te.Op")
         if type(data) in (float, int, np.float64):
             self._begin(np.float64(data))
-            self._tracked, self.name = True, name
+            self.tracked, self.name = True, name
             return
         super().__init__(data, requires_grad=True, name=name)
         if self.shape:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import plain
 from ..engine.mode import current
 from ..ops import Array, losses
-from ..ops.devices import device_of, spoiled
-from .tables import plain
+from ..ops.devices import device_of, nan_where_invalid
 
 _checking = ContextVar("checking", default=True)
 
@@ -39,7 +39,7 @@ def cannot_wait(x: Array) -> bool:
 def checked(x: Array, values: Array, valid: Array, *, message: str) -> Array:
     """`x`, if its `values` are all `valid`. If not, a ValueError: `message` with the first bad value in it."""
     if cannot_wait(values):
-        return spoiled(x, valid)
+        return nan_where_invalid(x, valid)
     losses.checked(values, valid, message=message)
     return x
 

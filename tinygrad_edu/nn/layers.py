@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import plain
 from ..engine import Tensor
 from ..engine.arrays import real_array
 from ..engine.tensor import as_tensor
@@ -13,14 +14,13 @@ from ..ops import Array
 from ..ops.products import linear
 from .labels import class_numbers
 from .module import Buffer, Module, Parameter
-from .tables import plain
 
 
 def as_input(x: Any, dtype: Any) -> Array:
     """A layer's input. Constants take the layer's dtype, so that float64 data does not widen a float32 model."""
     if not isinstance(x, Tensor):
         return real_array(x if type(x) is np.ndarray else plain(x), dtype)
-    return x if x._tracked or x._array.dtype == dtype else x.astype(dtype)
+    return x if x.tracked or x.value.dtype == dtype else x.astype(dtype)
 
 
 def _check_sizes(layer: str, *sizes: Any) -> None:
@@ -49,7 +49,7 @@ class Linear(Module):
         self.bias = Parameter(rng.uniform(-bound, bound, n_out), dtype=dtype, name="b") if bias else None
 
     def forward(self, x: Any) -> Any:
-        weight, array = self.weight, self.weight._array
+        weight, array = self.weight, self.weight.value
         x = as_input(x, array.dtype)
         if x.shape[-1:] != array.shape[1:]:
             raise ValueError(
@@ -116,7 +116,7 @@ class Dropout(Module):
         if not self.training or self.p == 0:
             return x
         drawn = (
-            self.rng.random(x.shape, np.float32) if x.device == "cpu" else _uniform_beside(x._array, self.rng)
+            self.rng.random(x.shape, np.float32) if x.device == "cpu" else _uniform_beside(x.value, self.rng)
         )
         kept = drawn >= self.p
         scale = 1 / (1 - self.p) if self.p < 1 else 0.0
@@ -214,11 +214,11 @@ class BatchNorm1d(_Normalization):
         mean = x.mean(axes)
         centred = x - mean
         variance = np.square(centred).mean(axes)
-        self.num_batches_tracked.data = count = self.num_batches_tracked._array + 1
+        self.num_batches_tracked.data = count = self.num_batches_tracked.value + 1
         weight = 1 / count if self.momentum is None else self.momentum
         for running, latest in (
-            (self.running_mean, mean._array),
-            (self.running_var, variance._array * (n / (n - 1))),
+            (self.running_mean, mean.value),
+            (self.running_var, variance.value * (n / (n - 1))),
         ):
-            running.data = (1 - weight) * running._array + weight * latest
+            running.data = (1 - weight) * running.value + weight * latest
         return self._scale(centred, variance)

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import plain
 from ..engine import Tensor
 from ..engine.arrays import same_bits
 from ..engine.tensor import as_tensor, constant
 from ..ops import Array, as_array
 from ..ops.activations import log_softmax_op, sigmoid, softmax_op
-from ..ops.devices import spoiled, transfer
+from ..ops.devices import nan_where_invalid, transfer
 from ..ops.losses import log_loss, logistic_loss
 from ..ops.reductions import average, total
 from .labels import cannot_wait, checked, class_numbers, probabilities
-from .tables import plain
 
 
 def _prediction(x: Any) -> Tensor:
@@ -27,13 +27,13 @@ def _like(target: Array, prediction: Tensor) -> Array:
         target = target.astype(prediction.dtype)
     return (
         target
-        if type(prediction._array) is np.ndarray is type(target)
+        if type(prediction.value) is np.ndarray is type(target)
         else transfer(target, device=prediction.device)
     )
 
 
 def _target(target: Any) -> Array:
-    return target if isinstance(target, Tensor) and target._tracked else plain(target, "the target")
+    return target if isinstance(target, Tensor) and target.tracked else plain(target, "the target")
 
 
 def _paired(prediction: Tensor, target: Array) -> Array:
@@ -81,15 +81,15 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     Otherwise each log is held at or above -100.
     """
     p = _prediction(prediction)
-    if p.op is sigmoid and p._args and same_bits(p._out, p._array):
+    if p.op is sigmoid and p._args and same_bits(p._out, p.value):
         z = p._args[0]
         return binary_cross_entropy_with_logits(
-            p.inputs[0]._as_it_was(z) if p._tracked else constant(z), target, reduction
+            p.inputs[0]._as_it_was(z) if p.tracked else constant(z), target, reduction
         )
     p = checked(
         p,
-        p._array,
-        ~((p._array < 0) | (p._array > 1)),
+        p.value,
+        ~((p.value < 0) | (p.value > 1)),
         message="prediction {} is not a probability; for logits, use binary_cross_entropy_with_logits",
     )
     y = _binary_target(p, target)
@@ -120,7 +120,7 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
         )
     labels = as_array(class_numbers(target, classes)).reshape((*z.shape[:-1], 1))
     rows = _like(labels == np.arange(classes, like=labels), z)
-    return spoiled(rows, labels < classes) if cannot_wait(labels) else rows
+    return nan_where_invalid(rows, labels < classes) if cannot_wait(labels) else rows
 
 
 def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data.tables import check_finite, plain
 from ..engine import Tensor, no_grad
 from ..engine.mode import current
 from ..engine.tensor import constant
@@ -17,7 +18,6 @@ from . import init
 from .activations import activation_layer
 from .layers import Linear, Sequential, as_input
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
-from .tables import check_finite, plain
 
 # For each task, the output activation, which turns z into ŷ, and the loss that goes with it, computed from z.
 HEADS: dict[str, tuple[Function, Function]] = {
@@ -92,7 +92,7 @@ class MLP(Sequential):
     def forward(self, x: Any) -> Any:
         """The last layer's z. Along the way, tensors are labelled x, z1, a1, z2… for pictures."""
         if not isinstance(x, Tensor):
-            first = self.layers[0].weight._array
+            first = self.layers[0].weight.value
             x = as_input(x, first.dtype)
             if x.ndim == 1 and first.shape[1] == 1 and len(x) != 1:  # one feature, given as a vector
                 x = x[:, None]
@@ -165,11 +165,11 @@ class MLP(Sequential):
 
     def gradient_matrices(self) -> list[Array]:
         """A copy of each layer's gradients, laid out like `matrices`."""
-        if missing := [name for name, p in self.named_parameters() if p._grad is None]:
+        if missing := [name for name, p in self.named_parameters() if p.grad_value is None]:
             raise RuntimeError(
                 f"{', '.join(missing)} have no gradient yet; call model.loss(x, y).backward() first"
             )
-        return self._folded(lambda p: p._grad)
+        return self._folded(lambda p: p.grad_value)
 
     def __repr__(self) -> str:
         return f"MLP({self.sizes}, activation={self.activations}, task={self.task!r})"

@@ -22,7 +22,7 @@ class Parameter(Tensor):
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
-        super().__init__(data._array if isinstance(data, Tensor) else data, requires_grad, dtype, name)
+        super().__init__(data.value if isinstance(data, Tensor) else data, requires_grad, dtype, name)
 
     def _update(self, result: Self, symbol: str) -> Self:
         if current().recording:
@@ -113,11 +113,12 @@ class Module:
         move(np.empty(0), device)  # an unknown or missing device is refused before anything moves
         for _, held in self.find(Tensor):
             if held.op is None:
-                held._replace(move(held._frozen(), device))
-                held._grad = None if held._grad is None else move(held._grad, device)
+                held.set_value(move(held.frozen_value(), device))
+                held.grad_value = None if held.grad_value is None else move(held.grad_value, device)
         return self
 
-    def _state(self) -> dict[str, Tensor]:
+    def named_state(self) -> dict[str, Tensor]:
+        """The parameters and buffers themselves, under their names in `state_dict`."""
         return {
             name: held
             for name, held in self.find(Tensor, repeats=True)
@@ -126,10 +127,11 @@ class Module:
 
     def state_dict(self) -> dict[str, Array]:
         """A NumPy copy of every parameter and buffer, under the name that PyTorch would give it."""
-        return {name: held.numpy() for name, held in self._state().items()}
+        return {name: held.numpy() for name, held in self.named_state().items()}
 
-    def _check_state(self, state: Mapping[str, Any]) -> None:
-        own = self._state()
+    def check_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Raise a ValueError unless `state` has just the names and shapes that this module has."""
+        own = self.named_state()
         if own.keys() != state.keys():
             missing, unexpected = [k for k in own if k not in state], [k for k in state if k not in own]
             raise ValueError(f"the state does not fit this model: missing {missing}, unexpected {unexpected}")
@@ -141,11 +143,11 @@ class Module:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy values from a `state_dict`. If any name or shape does not match, nothing changes."""
-        self._check_state(state)
-        own = self._state()
-        arrays = [held._fitted(state[name], f"{name!r}, the data") for name, held in own.items()]
+        self.check_state_dict(state)
+        own = self.named_state()
+        arrays = [held.fitted(state[name], f"{name!r}, the data") for name, held in own.items()]
         for held, array in zip(own.values(), arrays):
-            held._replace(array)
+            held.set_value(array)
 
     def summary(self) -> str:
         """A table of the layers, with the shapes and the number of their parameters."""

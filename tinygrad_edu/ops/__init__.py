@@ -3,11 +3,12 @@
 # Importing a topic adds its ops to the tables.
 from . import (  # noqa: F401
     activations,
+    along_axis,
     arithmetic,
-    constants,
     devices,
     einsum,
     elementary,
+    flat,
     indexing,
     joining,
     linalg,
@@ -16,7 +17,6 @@ from . import (  # noqa: F401
     products,
     rearranging,
     reductions,
-    scans,
     selection,
     shape,
 )

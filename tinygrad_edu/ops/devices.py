@@ -42,7 +42,7 @@ def move(x: Array, device: str) -> Array:
         ) from error
 
 
-def spoiled(x: Array, valid: Array) -> Array:
+def nan_where_invalid(x: Array, valid: Array) -> Array:
     """`x`, with NaN where it is not `valid`, and in the gradient too. Unlike an error, this does not wait for a GPU."""
     return x * np.where(valid, 1.0, np.nan).astype(x.dtype if x.dtype.kind == "f" else np.float32)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .activations import sigmoid
-from .constants import real_dtype
+from .flat import real_dtype
 from .op import NUMPY, Array, implements, primitive, ufunc
 from .selection import keep
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .constants import flat
-from .devices import device_of, spoiled
+from .devices import device_of, nan_where_invalid
+from .flat import flat
 from .op import Array, Op, Wrapper, as_array, implements, primitive
 
 # The arrays in an index are inputs of the op. The rest of it is an option, `key`, with ARRAY in their places.
@@ -127,7 +127,7 @@ def _unwrapped(out: Array, shape: tuple[int, ...], key: Key, arrays: Sequence[Ar
         if kind is ARRAY and part.dtype != bool:
             part, size = part if part.dtype == int else part.astype(int), shape[axis]
             if device_of(part) == "cuda" and out.dtype.kind == "f":
-                out = spoiled(out, ((part >= -size) & (part < size)).all())
+                out = nan_where_invalid(out, ((part >= -size) & (part < size)).all())
             else:
                 in_bounds(part, axis=axis, size=size)
         axis += len(shape) - sum(widths) if kind is ... else width

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .constants import as_arrays
+from .flat import as_arrays
 from .indexing import along
 from .op import NUMPY, Array, Function, implements, primitive
 from .shape import stand_in

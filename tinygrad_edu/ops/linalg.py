@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .constants import beside, flat
-from .devices import device_of, spoiled
+from .devices import device_of, nan_where_invalid
+from .flat import flat, on_device_of
 from .op import NUMPY, Array, Op, as_array, as_floats, implements, primitive
 from .reductions import products_of_others, root
 from .selection import keep
@@ -22,7 +22,7 @@ def _each(number: Array) -> Array:
 
 
 def _identity(a: Array) -> Array:
-    return beside(a, constant=np.eye(a.shape[-1], dtype=a.dtype))
+    return on_device_of(a, constant=np.eye(a.shape[-1], dtype=a.dtype))
 
 
 solved = primitive(
@@ -85,7 +85,11 @@ NUMPY[np.linalg.slogdet] = lambda a: SlogdetResult(det_sign(a), log_abs_det(a))
 def _cholesky(a: Array) -> Array:
     out = np.linalg.cholesky(a)
     # Where NumPy raises, CuPy stops at the pivot that is not positive, and returns what it has.
-    return out if device_of(a) == "cpu" else spoiled(out, _each((out.diagonal(0, -2, -1) > 0).all(axis=-1)))
+    return (
+        out
+        if device_of(a) == "cpu"
+        else nan_where_invalid(out, _each((out.diagonal(0, -2, -1) > 0).all(axis=-1)))
+    )
 
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:

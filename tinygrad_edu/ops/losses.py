@@ -3,7 +3,7 @@
 import numpy as np
 
 from .activations import sigmoid
-from .constants import flat
+from .flat import flat
 from .op import Array, primitive
 from .selection import keep
 

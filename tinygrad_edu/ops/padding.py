@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .constants import beside
+from .flat import on_device_of
 from .indexing import along
 from .op import Array, Function, implements
 
@@ -37,15 +37,15 @@ def _odd_reflection(x: Array, n: int, mode: str) -> Array:
     period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
     rounds, place = np.divmod(np.arange(length, length + n), period)
     even = _copied(x, -1, (0, n), mode)[..., length:]
-    turned = np.where(beside(x, constant=place >= length), 2 * last - even, even)
-    return turned + beside(x, constant=2 * rounds) * (last - first)
+    turned = np.where(on_device_of(x, constant=place >= length), 2 * last - even, even)
+    return turned + on_device_of(x, constant=2 * rounds) * (last - first)
 
 
 def _margin(x: Array, n: int, mode: str, setting: Any) -> Array:
     """The `n` entries that follow `x` along its last axis."""
     whole = x.dtype.kind != "f"
     if mode == "linear_ramp":
-        values = setting + (x[..., -1:] - setting) * beside(x, constant=np.arange(n)[::-1] / n)
+        values = setting + (x[..., -1:] - setting) * on_device_of(x, constant=np.arange(n)[::-1] / n)
         values = np.floor(values) if whole else values
     elif mode in _STATISTICS:
         nearest = x if setting is None else x[..., max(x.shape[-1] - int(setting), 0) :]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .constants import as_arrays
+from .flat import as_arrays
 from .op import NUMPY, Array, as_array, implements, primitive
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .constants import beside
+from .flat import on_device_of
 from .indexing import ARRAY, along, scatter_add
 from .op import NUMPY, Array, implements
 from .selection import keep
@@ -86,7 +86,7 @@ def diag(v: Array, k: int = 0) -> Array:
 
 
 def _lower_triangle(m: Array, k: int) -> Array:
-    return beside(m, constant=np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool))
+    return on_device_of(m, constant=np.tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k, bool))
 
 
 @implements(np.tril)

@@ -43,7 +43,7 @@ class Block:
 
     def _follow(self) -> str:
         """Move the state to where the parameters now are, and return that device."""
-        device = device_of(self.params[0]._array)
+        device = device_of(self.params[0].value)
         if self._flat and device_of(self._flat[0]) != device:
             self._hold([move(array, device) for array in self._flat])
         return device
@@ -56,17 +56,17 @@ class Block:
     def update(self, change: Function, separately: bool) -> None:
         """Subtract `change(w, g, t, *state)` from each parameter that has a gradient."""
         device, change = self._follow(), _in_float32(change) if self.narrow else change
-        grads = [p._grad for p in self.params]
+        grads = [p.grad_value for p in self.params]
         ready = [g is not None for g in grads]
         self.steps += 1.0 if (complete := all(ready)) else ready
         steps = self.steps.tolist()
         if separately or not complete or steps.count(steps[0]) < len(steps):
             for p, g, t, state in zip(self.params, grads, steps, self.states):
                 if g is not None:
-                    p._replace(p._array - change(p._array, g, t, *state))
+                    p.set_value(p.value - change(p.value, g, t, *state))
             return
 
-        w, g = _join([p._array for p in self.params]), _join(grads)
+        w, g = _join([p.value for p in self.params]), _join(grads)
         if w.size <= PIECE or device != "cpu":
             new = w - change(w, g, steps[0], *self._flat)
         else:
@@ -75,7 +75,7 @@ class Block:
                 state = tuple(array[piece] for array in self._flat)
                 np.subtract(w[piece], change(w[piece], g[piece], steps[0], *state), out=new[piece])
         for p, (span, shape) in zip(self.params, self._spans):
-            p._replace(new[span].reshape(shape) if shape else new[span.start])
+            p.set_value(new[span].reshape(shape) if shape else new[span.start])
 
 
 def _in_float32(change: Function) -> Function:

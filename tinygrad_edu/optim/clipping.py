@@ -11,7 +11,11 @@ from ..ops import Array
 def _with_gradients(params: Tensor | Iterable[Tensor], limit: float) -> dict[Tensor, Array]:
     if not limit > 0:
         raise ValueError(f"the limit for clipping must be above 0, not {limit}")
-    return {p: p._grad for p in ([params] if isinstance(params, Tensor) else params) if p._grad is not None}
+    return {
+        p: p.grad_value
+        for p in ([params] if isinstance(params, Tensor) else params)
+        if p.grad_value is not None
+    }
 
 
 def clip_grad_norm_(params: Tensor | Iterable[Tensor], max_norm: float) -> Array:
@@ -21,7 +25,7 @@ def clip_grad_norm_(params: Tensor | Iterable[Tensor], max_norm: float) -> Array
     norm = np.sqrt(sum(np.square(g.astype(np.float64)).sum() for g in grads.values()))
     scale = np.minimum(max_norm / (norm + 1e-6), 1)
     for p, g in grads.items():
-        p._grad = g * scale.astype(g.dtype)
+        p.grad_value = g * scale.astype(g.dtype)
     return norm
 
 

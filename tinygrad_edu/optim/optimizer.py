@@ -42,7 +42,7 @@ class Optimizer:
     state: ClassVar[tuple[str, ...]] = ()  # each parameter gets one array of zeros for each name
     settings: ClassVar[tuple[str, ...]] = ()  # attributes that `state_dict` saves, besides `lr`
     _varying = ("_lr",)  # tells `jit` to read this afresh on every call, rather than build it in
-    _compiled: Any = None  # where `fit` keeps its compiled step between calls
+    compiled_step: Any = None  # where `fit` keeps its compiled step between calls
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         self.params = _distinct(params)
@@ -79,17 +79,18 @@ class Optimizer:
     def zero_grad(self) -> None:
         """Forget the gradients, so that the next backward pass starts afresh."""
         for p in self.params:
-            p._grad = None
+            p.grad_value = None
 
-    def _steps_taken(self) -> int:
+    def steps_taken(self) -> int:
+        """How often the most updated parameter has been updated."""
         return int(max(block.steps.max() for block in self._blocks))
 
-    def _storage(self) -> list[Array]:
+    def state_arrays(self) -> list[Array]:
         """The live state, in as few arrays as it is kept in."""
         return [array for block in self._blocks for array in block.storage()]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+        return {name: value for name, value in vars(self).items() if name != "compiled_step"}
 
     def _arrays(self) -> dict[str, Array]:
         """The live state, named by each parameter's position."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.tables import check_finite, plain
 from ..nn import MLP, Linear, Module, Sequential
 from ..nn.labels import class_numbers
-from ..nn.tables import check_finite, plain
 from ..ops import Array
 from ..ops.devices import device_of, move
 

@@ -162,8 +162,10 @@ class Team(Runner):
     def _take(self, x: Array, y: Array, share: float, compiled: bool) -> Array:
         self.mine[_LOSS] = share and share * self._call("backward", compiled, x, y).item()
         for i, p in enumerate(self.params):
-            present = self.mine[self.edges[-1] + i] = share > 0 and p._grad is not None
-            np.multiply(move(p._grad, "cpu").ravel() if present else 0, share, out=self._part(self.mine, i))
+            present = self.mine[self.edges[-1] + i] = share > 0 and p.grad_value is not None
+            np.multiply(
+                move(p.grad_value, "cpu").ravel() if present else 0, share, out=self._part(self.mine, i)
+            )
         total = self._exchange()
         for i, p in enumerate(self.params):
             p.grad = self._part(total, i).reshape(p.shape) if total[self.edges[-1] + i] else None

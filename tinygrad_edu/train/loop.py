@@ -146,7 +146,7 @@ class _Run:
     def __post_init__(self) -> None:
         self.model, self.optimizer = self.runner.step.model, self.runner.step.optimizer
         self.tensors = self.runner.step.tensors
-        self.earlier_epochs = self.optimizer._steps_taken() // self.batches.per_epoch
+        self.earlier_epochs = self.optimizer.steps_taken() // self.batches.per_epoch
         self.at_once = max(self.batches.size, 512)  # rows, when evaluating
         work = self.batches.size * sum(t.size for t in self.tensors)
         self.per_round = min(self.batches.per_round, int(_WORK / work))  # compiled steps

@@ -24,7 +24,7 @@ class Runner:
         self.step: Step
         self.functions: dict[str, Any]
         self.shapes: set[tuple[int, ...]]
-        earlier = step.optimizer._compiled
+        earlier = step.optimizer.compiled_step
         self.step, self.functions, self.shapes = (
             earlier if earlier and earlier[0] == step else (step, {}, set())
         )
@@ -64,7 +64,7 @@ class Runner:
         losses = []
         for i in range(len(xs)):
             with self.interrupts:
-                losses.append(self.step.take(xs[i], ys[i])._array)
+                losses.append(self.step.take(xs[i], ys[i]).value)
         return np.array(losses) if isinstance(losses[0], np.generic) else np.stack(losses)
 
     def _compiled(self, xs: Array, ys: Array) -> Array:
@@ -81,7 +81,7 @@ class Runner:
             from ..compiler import jit
 
             self.functions[name] = jit(getattr(self.step, name))
-            self.step.optimizer._compiled = self.step, self.functions, self.shapes
+            self.step.optimizer.compiled_step = self.step, self.functions, self.shapes
         return self.functions[name]
 
     def agree(self, wish: bool) -> bool:

@@ -21,21 +21,21 @@ class Snapshot:
 
     def __init__(self, tensors: Sequence[Tensor], optimizer: Optimizer, epoch: int) -> None:
         self.optimizer, self.epoch = optimizer, epoch
-        self.values = {tensor: tensor._frozen() for tensor in tensors}
-        self.state = [array.copy() for array in optimizer._storage()]
+        self.values = {tensor: tensor.frozen_value() for tensor in tensors}
+        self.state = [array.copy() for array in optimizer.state_arrays()]
 
     def restore(self) -> None:
         for tensor, value in self.values.items():
-            tensor._replace(value)
+            tensor.set_value(value)
             tensor.grad = None
-        for array, saved in zip(self.optimizer._storage(), self.state):
+        for array, saved in zip(self.optimizer.state_arrays(), self.state):
             array[...] = saved
 
 
 def sums(tensors: Sequence[Tensor]) -> Array:
     """Each tensor's sum, on its device. A sum is finite only if every entry is."""
     with np.errstate(all="ignore"):
-        return np.stack([t._array.sum(dtype=np.promote_types(t.dtype, np.float32)) for t in tensors])
+        return np.stack([t.value.sum(dtype=np.promote_types(t.dtype, np.float32)) for t in tensors])
 
 
 class Watch:

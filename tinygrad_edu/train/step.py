@@ -27,7 +27,7 @@ class Step:
     clip_norm: float | None
 
     def __post_init__(self) -> None:
-        self.tensors = tuple(dict.fromkeys([*self.model._state().values(), *self.optimizer.params]))
+        self.tensors = tuple(dict.fromkeys([*self.model.named_state().values(), *self.optimizer.params]))
         # Biases, and the scales of normalisation layers, are the parameters with fewer than two axes.
         self.penalized = tuple(p for p in self.model.parameters() if p.ndim > 1 or self.penalize_bias)
 
@@ -48,7 +48,7 @@ class Step:
     def backward(self, x: Array, y: Array) -> Tensor:
         """Find the gradients on a batch, and return the loss with its penalty."""
         for tensor in self.tensors:  # the optimizer may hold only some of them
-            tensor._grad = None
+            tensor.grad_value = None
         loss = self.loss(x, y)
         if self.l1 or self.l2:
             loss = loss + penalty(self.penalized, self.l1, self.l2)
@@ -73,7 +73,7 @@ class Step:
         with no_grad(), self.model.evaluating(), np.errstate(all="ignore"):
             for start in rows[::at_once]:
                 x, y = examples.take(slice(start, min(start + at_once, rows.stop)))
-                total += self.loss(x, y)._array.astype(float) * (len(x) / len(rows))
+                total += self.loss(x, y).value.astype(float) * (len(x) / len(rows))
         return total
 
     def blame_row(self, error: Exception, examples: Examples, at_once: int) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, vjp
+from ..engine import Tensor
 from ..engine.containers import leaves, map_leaves
 from ..engine.mode import switched
 from ..nn import Module, Parameter
 from ..ops import Function, Op
+from ..transforms import vjp
 from .point import Inputs, Subject, as_inputs, is_float
 from .report import Inconclusive
 from .strategies import upstream

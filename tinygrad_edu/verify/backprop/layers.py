@@ -51,7 +51,7 @@ class Layer:
         return self.above
 
     @property
-    def g(self) -> delta.Activation:
+    def g(self) -> delta.Formulas:
         """A hidden layer's activation."""
         return delta.ACTIVATIONS[self.network.activation_of(self.number)]
 

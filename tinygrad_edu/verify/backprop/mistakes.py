@@ -230,7 +230,7 @@ def _unnamed() -> Iterator[Mistake]:
 
         return formula
 
-    def slope_of(g: delta.Activation) -> Callable[[Layer], Grads]:
+    def slope_of(g: delta.Formulas) -> Callable[[Layer], Grads]:
         return lambda t: t.given(t.incoming * g.slope(t.z))
 
     text = (

@@ -17,7 +17,7 @@ from ..style import (
     literal,
 )
 from .formulas import cells, formula, trouble
-from .record import Node, is_finite
+from .record import Card, is_finite
 
 Rows = list[list[str]]
 # Graphviz measures text in whole pixels. At these sizes that is nearly exact, so a browser's text fits the card.
@@ -63,18 +63,18 @@ def _frame(lines: list[str], alert: str) -> str:
     )
 
 
-def _kind(node: Node) -> str:
+def _kind(node: Card) -> str:
     if node.tensor is None:
         return "constant"
     return node.op or ("parameter" if isinstance(node.tensor, Parameter) else "input")
 
 
-def description(node: Node) -> str:
+def description(node: Card) -> str:
     """What `node` is, and its shape."""
     return f"{_kind(node)} · shape {node.value.shape}" if node.value.ndim else _kind(node)
 
 
-def contents(fold: Node) -> list[str]:
+def contents(fold: Card) -> list[str]:
     """What a fold holds, commonest first."""
     kinds = Counter(map(_kind, fold.members))
     lines = [f"{n:,} × {kind}" for kind, n in kinds.most_common(_MAX_OPS)]
@@ -84,7 +84,7 @@ def contents(fold: Node) -> list[str]:
     return span + lines + [f"{rest:,} others"] * bool(rest)
 
 
-def card(node: Node, handle: str, direction: str, gradient: Rows | None = None) -> str:
+def card(node: Card, handle: str, direction: str, gradient: Rows | None = None) -> str:
     """The label for `node`. `gradient` is its gradient as text, if that is to be spaced in a special way."""
     shown = {"forward": ["value"], "backward": ["grad"], "both": ["value", "grad"]}[direction]
     if node.members:

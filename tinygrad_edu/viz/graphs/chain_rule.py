@@ -10,7 +10,7 @@ from ...ops import Array
 from ...ops.devices import move
 from ...ops.reductions import unreduce
 from .formulas import is_small, slope_formula
-from .record import Edge, Node, on_host
+from .record import Card, Edge, on_host
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Factor:
 
 
 @dataclass
-class Product:
+class ChainRuleStep:
     """`left sign right` gives an edge's contribution. `remark` says what else is done to it."""
 
     left: Factor
@@ -35,7 +35,7 @@ class Product:
 UPSTREAM, LOCAL = "upstream gradient", "local derivative"
 
 
-def gradient_symbol(root: Node, node: Node) -> str:
+def gradient_symbol(root: Card, node: Card) -> str:
     """Such as ∂L/∂x."""
     return f"∂{root.name}/∂{node.name}"
 
@@ -48,7 +48,7 @@ def apply_rule(edge: Edge, g: Array) -> Array:
         return np.asarray(on_host(engine_rule(t, edge.position, move(g, t.device), t._out, t._args)))
 
 
-def chain_rule(edge: Edge, root: Node) -> Product:
+def chain_rule(edge: Edge, root: Card) -> ChainRuleStep:
     """The product that takes the gradient of `edge.target` to `edge.contribution`."""
     upstream = Factor(UPSTREAM, gradient_symbol(root, edge.target), edge.target.grad)
     product = _of_matrices(edge, upstream) or _entry_by_entry(edge, upstream) or _of_jacobian(edge, upstream)
@@ -77,7 +77,7 @@ def _transposed(factor: Factor) -> Factor:
     return Factor(factor.role, f"{symbol}.T", factor.value.T)
 
 
-def _of_matrices(edge: Edge, upstream: Factor) -> Product | None:
+def _of_matrices(edge: Edge, upstream: Factor) -> ChainRuleStep | None:
     """Through a matrix product, the local derivative at one factor is the other factor."""
     node, i = edge.target, edge.position
     if node.op not in ("matmul", "linear") or not node.tensor.op.builtin or i > 1:
@@ -93,11 +93,15 @@ def _of_matrices(edge: Edge, upstream: Factor) -> Product | None:
         )
     local = Factor(LOCAL, node.arguments[1 - i].name, other)
     if node.op == "linear":
-        return Product(_transposed(upstream) if i else upstream, "@", local)
-    return Product(_transposed(local), "@", upstream) if i else Product(upstream, "@", _transposed(local))
+        return ChainRuleStep(_transposed(upstream) if i else upstream, "@", local)
+    return (
+        ChainRuleStep(_transposed(local), "@", upstream)
+        if i
+        else ChainRuleStep(upstream, "@", _transposed(local))
+    )
 
 
-def _entry_by_entry(edge: Edge, upstream: Factor) -> Product | None:
+def _entry_by_entry(edge: Edge, upstream: Factor) -> ChainRuleStep | None:
     """Where each entry of the input feeds one entry of the output, or copies of it do, the product is plain."""
     node, op, g = edge.target, edge.target.tensor.op, upstream.value
     if op.builtin and (op.kind == "reduction" or node.op == "log_loss") and g.size > 1:
@@ -111,21 +115,21 @@ def _entry_by_entry(edge: Edge, upstream: Factor) -> Product | None:
         filter(None, [gradient_symbol(node, edge.source), slope_formula(node, edge.position)])
     )
     g = g.reshape(()) if g.size == 1 and g.ndim > local.ndim else g
-    return Product(Factor(UPSTREAM, upstream.symbol, g), "×", Factor(LOCAL, symbol, local))
+    return ChainRuleStep(Factor(UPSTREAM, upstream.symbol, g), "×", Factor(LOCAL, symbol, local))
 
 
-def _of_jacobian(edge: Edge, upstream: Factor) -> Product:
+def _of_jacobian(edge: Edge, upstream: Factor) -> ChainRuleStep:
     """In general the local derivative is a matrix, with a row for each output and a column for each input."""
     output, rows, columns = edge.target.value, edge.target.value.size, edge.source.value.size
     local = Factor(
         LOCAL, f"{gradient_symbol(edge.target, edge.source)}, the {rows:,} × {columns:,} Jacobian", None
     )
     if not is_small((rows, columns)):
-        return Product(
+        return ChainRuleStep(
             upstream, "@", local, f"The rule of {edge.target.op} gives this product without building it. "
         )
     units = np.eye(rows).reshape(rows, *output.shape)
     local.value = np.array([conform(apply_rule(edge, g), edge.source.value).ravel() for g in units])
     flat = Factor(UPSTREAM, upstream.symbol, upstream.value.ravel())
     reshaped = max(output.shape) < rows or max(edge.source.value.shape, default=1) < columns
-    return Product(flat, "@", local, "The Jacobian counts each array's entries row by row. " * reshaped)
+    return ChainRuleStep(flat, "@", local, "The Jacobian counts each array's entries row by row. " * reshaped)

@@ -12,7 +12,7 @@ from ..style import BACKWARD, FONT, FORWARD, MUTED, PANEL, RULE, number
 from .cards import Rows, card, text
 from .chain_rule import apply_rule
 from .outline import outline
-from .record import Edge, Node, Record
+from .record import Card, Edge, Record
 
 _DIRECTIONS = ("forward", "backward", "both")
 _DASHED = {"style": "dashed", "arrowhead": "empty", "arrowtail": "empty"}
@@ -35,8 +35,8 @@ def graph(t: Tensor, direction: str = "both") -> Drawing:
     return Drawing(dot)
 
 
-def diagram(record: Record, direction: str, gradients: Mapping[Node, Rows] | None = None) -> graphviz.Digraph:
-    """Node i gets the SVG id `n{i}`, and edge i the ids `f{i}` going forward and `b{i}` going backward."""
+def diagram(record: Record, direction: str, gradients: Mapping[Card, Rows] | None = None) -> graphviz.Digraph:
+    """Card i gets the SVG id `n{i}`, and edge i the ids `f{i}` going forward and `b{i}` going backward."""
     upright, labelled = _upright(record), _is_labelled(record, direction)
     dot = graphviz.Digraph(
         "computation",

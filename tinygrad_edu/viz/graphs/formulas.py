@@ -7,7 +7,7 @@ import numpy as np
 from ...ops import Array
 from ...ops.indexing import ARRAY, index
 from ..style import number, printable
-from .record import Node
+from .record import Card
 
 _MAX_SIDE, _MAX_ENTRIES = 8, 36  # a larger array is summarised
 _MAX_ARGUMENTS = 4
@@ -45,7 +45,7 @@ _SLOPES = {
 
 
 def _term(x: Any) -> str:
-    if isinstance(x, Node):
+    if isinstance(x, Card):
         return x.name
     return f"({number(x)})" if x < 0 else number(x)
 
@@ -57,7 +57,7 @@ def _subscript(part: Any) -> str:
     return "…" if part is Ellipsis else str(part)
 
 
-def _call(node: Node) -> list[str | int]:
+def _call(node: Card) -> list[str | int]:
     """`node`'s op as a function call, or as a subscript."""
     options, count = node.tensor.options, len(node.arguments)
     items: list[str | int] = [*range(count)] if count <= _MAX_ARGUMENTS else [0, 1, "…", count - 1]
@@ -74,19 +74,19 @@ def _call(node: Node) -> list[str | int]:
     return [*opening, *separated, "]" if node.tensor.op is index else ")"]
 
 
-def pieces(node: Node) -> list[str | int]:
+def pieces(node: Card) -> list[str | int]:
     """The expression that defines `node`, as text and the positions of its inputs: [0, " × ", 1]."""
     if node.op not in _FORMULAS or not node.tensor.op.builtin:
         return _call(node)
     return _FORMULAS[node.op][: 4 if node.op == "linear" and len(node.arguments) == 2 else None]
 
 
-def formula(node: Node) -> str:
+def formula(node: Card) -> str:
     """The expression that defines `node`, such as `a × b` or `sum(x, axis=0)`."""
     return "".join(p if isinstance(p, str) else _term(node.arguments[p]) for p in pieces(node))
 
 
-def slope_formula(node: Node, position: int) -> str:
+def slope_formula(node: Card, position: int) -> str:
     """The derivative of `node` with respect to one of its inputs, in symbols, or "" if we have none."""
     if node.op not in _SLOPES or not node.tensor.op.builtin:
         return ""

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter, defaultdict
 
 from ...engine import Tensor
-from .record import Edge, Node, Record, is_finite, record
+from .record import Card, Edge, Record, is_finite, record
 
 _ACTIVATIONS = {"relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh", "softmax"}
 _SMALLEST_FOLD = 4
@@ -18,7 +18,7 @@ def outline(root: Tensor) -> Record:
     return _fold(whole) if whole.too_large else whole
 
 
-def _weights(node: Node, users: dict[Node, Counter[str]]) -> list[Node]:
+def _weights(node: Card, users: dict[Card, Counter[str]]) -> list[Card]:
     """The leaves that make `node` the start of a layer, if it is one. A matrix that is reused makes none."""
     if node.op == "linear":
         leaves = node.parents[1:]
@@ -32,7 +32,7 @@ def _weights(node: Node, users: dict[Node, Counter[str]]) -> list[Node]:
 def _group(whole: Record) -> None:
     """A layer is a product with a matrix of weights, its bias, and its activation. The loss follows the last."""
     nodes, layers, start = whole.nodes, 0, 0
-    users: dict[Node, Counter[str]] = defaultdict(Counter)
+    users: dict[Card, Counter[str]] = defaultdict(Counter)
     for edge in whole.edges:
         if "matmul" in (edge.source.op, edge.target.op) or edge.target.op == "linear":
             users[edge.source][edge.target.op] += 1
@@ -53,7 +53,7 @@ def _group(whole: Record) -> None:
         _group_loss(list(itertools.takewhile(lambda node: not node.group, reversed(nodes)))[::-1])
 
 
-def _group_loss(nodes: list[Node]) -> None:
+def _group_loss(nodes: list[Card]) -> None:
     """What follows the last layer is the loss, except for what reads the weights alone: that is a penalty."""
     for node in nodes:
         of_weights = [
@@ -62,7 +62,7 @@ def _group_loss(nodes: list[Node]) -> None:
         node.group = "penalty" if of_weights and all(of_weights) else "loss"
 
 
-def _landmarks(whole: Record) -> set[Node]:
+def _landmarks(whole: Record) -> set[Card]:
     """What a folded graph keeps: both ends, where a NaN or inf begins, and the leaves that matter most."""
     ops = [node for node in whole.nodes if node.op]
     named = [node for node in ops[:-1] if node.named]
@@ -92,7 +92,7 @@ def _fold(whole: Record) -> Record:
             nodes += members
             shown.update(zip(members, members))
         else:
-            nodes.append(Node(f"{len(members):,} tensors", members=members))
+            nodes.append(Card(f"{len(members):,} tensors", members=members))
             shown.update(dict.fromkeys(members, nodes[-1]))
 
     bundles = defaultdict(list)

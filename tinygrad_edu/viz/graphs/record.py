@@ -23,7 +23,7 @@ MAX_LENGTH = 500  # of all the edges together, in columns
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class Card:
     """A tensor or a constant array, or a fold that stands for many of them."""
 
     name: str
@@ -34,19 +34,19 @@ class Node:
     arguments: list[Any] = field(default_factory=list)  # the op's inputs: Nodes and plain numbers
     named: bool = False  # by the user or an MLP, not by us
     group: str = ""  # "layer 1", "loss"…
-    members: tuple["Node", ...] = ()  # of a fold
+    members: tuple["Card", ...] = ()  # of a fold
 
     @property
-    def parents(self) -> list["Node"]:
-        return [x for x in self.arguments if isinstance(x, Node)]
+    def parents(self) -> list["Card"]:
+        return [x for x in self.arguments if isinstance(x, Card)]
 
 
 @dataclass(eq=False, slots=True)
 class Edge:
     """One use of `source` by `target`."""
 
-    source: Node
-    target: Node
+    source: Card
+    target: Card
     position: int
     backward: bool  # a gradient comes back along it
     contribution: Array = None  # to the gradient of `source`; in a folded graph, not always known
@@ -57,13 +57,13 @@ class Edge:
 class Record:
     """Nodes in topological order with the root last, edges in the order of the sweep, and notes for the reader."""
 
-    nodes: list[Node]
+    nodes: list[Card]
     edges: list[Edge]
     notes: list[str]
 
-    def columns(self, upright: Container[Edge] = ()) -> dict[Node, int]:
+    def columns(self, upright: Container[Edge] = ()) -> dict[Card, int]:
         """How many columns before the root each node is drawn. An `upright` edge stays in one column."""
-        column: dict[Node, int] = defaultdict(int)
+        column: dict[Card, int] = defaultdict(int)
         for edge in self.edges:
             column[edge.source] = max(column[edge.source], column[edge.target] + (edge not in upright))
         return column
@@ -106,7 +106,7 @@ def record(root: Tensor) -> Record:
         name = result.nodes[-1].name
         result.notes.append(f"{name} is not a scalar, so the gradients are those of the sum of its entries.")
     leaves = [node for node in result.nodes if node.tensor is not None and not node.op]
-    if not all(same_bits(leaf.value, on_host(leaf.tensor._array)) for leaf in leaves):
+    if not all(same_bits(leaf.value, on_host(leaf.tensor.value)) for leaf in leaves):
         result.notes.append("Values are those of the forward pass. Some inputs have been updated since.")
     return result
 
@@ -128,15 +128,15 @@ def _ops(root: Tensor) -> list[Tensor]:
     return sorted((t for t in seen if t._wanted), key=lambda t: t._order)
 
 
-def _node(x: Any, value: Array, wanted: bool) -> Node:
+def _node(x: Any, value: Array, wanted: bool) -> Card:
     name = getattr(x, "name", None)
     name = "" if name is None else printable(name)
-    return Node(name, on_host(value), tensor=x if wanted else None, named=bool(name))
+    return Card(name, on_host(value), tensor=x if wanted else None, named=bool(name))
 
 
 def _read(root: Tensor) -> Record:
     """The nodes and edges. Each leaf comes just before the first op that uses it, with the value that op saw."""
-    nodes: dict[int, Node] = {}
+    nodes: dict[int, Card] = {}
     edges = []
     for t in _ops(root):
         node = _node(t, t._out, wanted=True)
@@ -150,12 +150,12 @@ def _read(root: Tensor) -> Record:
             node.arguments.append(nodes[id(x)])
             edges.append(Edge(nodes[id(x)], node, i, backward=i in wanted))
         nodes[id(t)] = node
-    order = list(nodes.values()) or [_node(root, root._frozen(), root.requires_grad)]
+    order = list(nodes.values()) or [_node(root, root.frozen_value(), root.requires_grad)]
     rank = {node: i for i, node in enumerate(order)}
     return Record(order, sorted(edges, key=lambda edge: -rank[edge.target]), [])
 
 
-def _name_the_rest(nodes: list[Node]) -> None:
+def _name_the_rest(nodes: list[Card]) -> None:
     """Formulas need names. The root is `out`, a loss's target `y`, constants c1, c2… and the rest v1, v2…"""
     taken = {node.name for node in nodes}
     targets = [x for node in nodes if node.op in ("logistic_loss", "log_loss") for x in node.parents[1:]]

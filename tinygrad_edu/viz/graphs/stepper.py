@@ -19,7 +19,7 @@ from .chain_rule import chain_rule, gradient_symbol
 from .diagram import diagram
 from .formulas import cells, formula, is_small, pieces, trouble
 from .outline import outline
-from .record import Edge, Node, Record, on_host
+from .record import Card, Edge, Record, on_host
 
 # What stepper.js reads. A step has a `phase`, a `title`, the `node` that it works on and the `edges` that it
 # follows, `equations` (lists of terms and signs), a `remark`, and the node's gradient so far as `sum`.
@@ -97,14 +97,14 @@ def _forward(record: Record) -> Iterator[Json]:
             yield step | {"title": f"{node.name} = {formula(node)}", "equations": [equation]}
 
 
-def _argument(node: Node, position: int) -> Json:
+def _argument(node: Card, position: int) -> Json:
     x = node.arguments[position]
-    if not isinstance(x, Node):
+    if not isinstance(x, Card):
         return _term("input", "", x)
     return _term("input", x.name, on_host(node.tensor._args[position]))
 
 
-def _running_sums(record: Record) -> dict[Node, list[Rows]]:
+def _running_sums(record: Record) -> dict[Card, list[Rows]]:
     """For each gradient that is built up in stages, their text, padded alike so that all fit one card."""
     stages = defaultdict(list)
     for edge in record.edges:
@@ -119,7 +119,7 @@ def _running_sums(record: Record) -> dict[Node, list[Rows]]:
     return sums
 
 
-def _backward(record: Record, sums: dict[Node, list[Rows]]) -> Iterator[Json]:
+def _backward(record: Record, sums: dict[Card, list[Rows]]) -> Iterator[Json]:
     root = record.nodes[-1]
     if root.grad is None:
         return
@@ -131,7 +131,7 @@ def _backward(record: Record, sums: dict[Node, list[Rows]]) -> Iterator[Json]:
         "equations": [[_term("gradient", symbol, root.grad)]],
     }
     uses = Counter(edge.source for edge in record.edges if edge.backward)
-    done: dict[Node, list[Edge]] = defaultdict(list)
+    done: dict[Card, list[Edge]] = defaultdict(list)
     for edge in (edge for edge in record.edges if edge.backward):
         node, so_far = edge.source, done[edge.source]
         so_far.append(edge)
@@ -143,7 +143,7 @@ def _backward(record: Record, sums: dict[Node, list[Rows]]) -> Iterator[Json]:
             yield step | {"edges": [f"b{record.edges.index(e)}" for e in so_far]} | _in_summary(node, root)
 
 
-def _along(so_far: list[Edge], uses: int, root: Node) -> Json:
+def _along(so_far: list[Edge], uses: int, root: Card) -> Json:
     """The chain rule along the last of the edges that have reached a node so far."""
     edge = so_far[-1]
     product, symbol = chain_rule(edge, root), gradient_symbol(root, edge.source)
@@ -164,7 +164,7 @@ def _along(so_far: list[Edge], uses: int, root: Node) -> Json:
     return {"title": title, "equations": equations, "remark": remark}
 
 
-def _in_summary(node: Node, root: Node) -> Json:
+def _in_summary(node: Card, root: Card) -> Json:
     """In a folded graph, one step stands for all the edges that bring a node its gradient."""
     if node.members:
         return {"title": f"Back through {node.name} folded away", "remark": ", ".join(contents(node))}

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ...data.tables import plain
 from ...engine import Tensor
 from ...engine.mode import switched
 from ...engine.sweep import sweep
 from ...nn import MLP
 from ...nn.losses import class_probabilities
 from ...nn.mlp import HEADS
-from ...nn.tables import plain
 from ...ops import Array
 from ...ops.devices import move
 
@@ -20,7 +20,7 @@ OUTPUT_ACTIVATIONS = {"regression": "identity", "binary": "sigmoid", "multiclass
 
 
 @dataclass
-class Layer:
+class LayerValues:
     """What one layer holds, with one example per column. The last four are known only after a backward pass."""
 
     W: Array  # the bias is column 0
@@ -37,7 +37,7 @@ class Layer:
 class Passes:
     """The layers from first to last, and with targets also `y`, laid out like ŷ, and the mean loss."""
 
-    layers: list[Layer]
+    layers: list[LayerValues]
     y: Array = None
     loss: float | None = None
 
@@ -91,7 +91,7 @@ def run(model: MLP, x: Any, y: Any = None, weights: list[Array] | None = None) -
         for linear, activation in zip(twin.linears, activations):
             z.append(linear(a[-1]))
             a.append(activation(z[-1]))
-        layers = [Layer(W, *(t.numpy().T for t in rest)) for W, *rest in zip(weights, a, z, a[1:])]
+        layers = [LayerValues(W, *(t.numpy().T for t in rest)) for W, *rest in zip(weights, a, z, a[1:])]
         if y is None:
             return Passes(layers)
         y = numbers(y)

@@ -10,7 +10,7 @@ from ...nn import MLP
 from ...ops import Array
 from .document import Block, Chain, Document, Heading, equations
 from .notation import notation_named
-from .passes import Layer, Passes, activation_names, check_mlp, examples, run
+from .passes import LayerValues, Passes, activation_names, check_mlp, examples, run
 from .tex import Writer, added, in_full, partial, transposed
 
 MAX_UNITS, MAX_LAYERS, MAX_EXAMPLES, MAX_DIGITS = 16, 10, 16, 12
@@ -151,7 +151,7 @@ class _Lesson:
         yield equations(chains)
         yield "Every figure is computed in full precision and rounded only for display, so a last digit may look off."
 
-    def weighted_sums(self, n: int, layer: Layer) -> Iterator[Chain]:
+    def weighted_sums(self, n: int, layer: LayerValues) -> Iterator[Chain]:
         tex = self.tex
         for i, (bias, *weights) in enumerate(layer.W, 1):
             symbols = [f"{tex.weight(n, i, j)} {tex.a(n - 1, j)}" for j in range(1, len(weights) + 1)]
@@ -162,7 +162,7 @@ class _Lesson:
                 symbols, values = [*symbols, tex.weight(n, i, 0)], [*values, tex.factor(bias)]
             yield [tex.unit("z", n, i), added(symbols), added(values), tex.number(layer.z[i - 1, 0])]
 
-    def activated(self, n: int, layer: Layer) -> Iterator[Chain]:
+    def activated(self, n: int, layer: LayerValues) -> Iterator[Chain]:
         tex, activation = self.tex, self.activations[n]
         powers = [f"e^{{{tex.number(z)}}}" for z in layer.z[:, 0]]
         for i, (z, a) in enumerate(zip(layer.z[:, 0], layer.a[:, 0]), 1):
@@ -172,7 +172,7 @@ class _Lesson:
                 steps = [formula, added(powers, f"{powers[i - 1]} / (", ")")]
             yield [tex.a(n, i), *steps[: 1 if activation == "identity" else 2], tex.number(a)]
 
-    def forward_matrices(self, n: int, layer: Layer) -> Iterator[Chain]:
+    def forward_matrices(self, n: int, layer: LayerValues) -> Iterator[Chain]:
         tex = self.tex
         formula = f"{tex.parameter('W', n)} {tex.read(n - 1)}"
         values = [tex.matrix(layer.W), tex.matrix(_with_ones(layer.inputs))]
@@ -259,7 +259,7 @@ class _Lesson:
                 + less * self.notation.folded
             )
 
-    def spelled_out(self, layer: Layer) -> tuple[str, list[tuple[int, int]]]:
+    def spelled_out(self, layer: LayerValues) -> tuple[str, list[tuple[int, int]]]:
         """The (i, j) of the weights that get a line each, and the words that introduce them."""
         units, columns = layer.W.shape
         order = range(columns) if self.notation.folded else [*range(1, columns), 0]
@@ -267,7 +267,7 @@ class _Lesson:
             return "Weight by weight, for the first unit:", [(1, j) for j in order]
         return "Weight by weight:", [(i, j) for i in range(1, units + 1) for j in order]
 
-    def gradients(self, n: int, layer: Layer) -> Iterator[Block]:
+    def gradients(self, n: int, layer: LayerValues) -> Iterator[Block]:
         tex, read, (words, weights) = self.tex, _with_ones(layer.inputs), self.spelled_out(layer)
         total = r"\sum " * (self.m > 1)
         chains: list[Chain] = [

@@ -1,0 +1,95 @@
+"""Orders the nodes, and groups them into steps. A chain of element-wise nodes becomes one loop, and the values
+inside it never leave the processor's registers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, squeezed
+
+_MOST_FUSED = 100  # nodes in one loop; compiling takes more than linear time in this
+
+
+@dataclass(eq=False)
+class Task:
+    """One loop of machine code, or one call to NumPy. Its last node is the one that it was made for."""
+
+    nodes: list[IRNode]
+    stores: list[IRNode] = field(default_factory=list)  # the nodes that it leaves in memory
+
+    @property
+    def root(self) -> IRNode:
+        return self.nodes[-1]
+
+    @property
+    def reads(self) -> list[View]:
+        inside = set(self.nodes)
+        return [view for node in self.nodes for view in node.args if view.node not in inside]
+
+    @property
+    def can_fail(self) -> bool:
+        return any(map(can_fail, self.nodes))
+
+
+def can_fail(node: IRNode) -> bool:
+    if node.kind == "replay":
+        is_numpys = node.info.function is getattr(np, node.op, None) and isinstance(
+            node.info.function, np.ufunc
+        )
+        return not (node.op in ("matmul", "copy") or (is_numpys and node.dtype.kind == "f"))
+    return node.op == "check"
+
+
+def _ancestors(nodes: Iterable[IRNode]) -> set[IRNode]:
+    found, pending = set(), list(nodes)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += [view.node for view in node.args]
+    return found
+
+
+def order(nodes: list[IRNode], results: Iterable[IRNode]) -> list[IRNode]:
+    """The nodes that matter, with whatever can fail first: then a failure comes before any state is written."""
+    failing = [node for node in nodes if can_fail(node)]
+    assumptions = [node for node in failing if node.info == WRONG_ASSUMPTION or node.op == "assume"]
+    checks = [node for node in failing if node.kind == "map"]
+    ordered: dict[IRNode, None] = {}
+    for phase in map(_ancestors, (assumptions, checks, failing, results)):
+        ordered |= dict.fromkeys(node for node in nodes if node in phase)
+    return list(ordered)
+
+
+def _loop_shape(node: IRNode) -> Shape | None:
+    """The shape that the node's loop runs over, if other nodes can share that loop."""
+    return squeezed(node.args[0].shape) if node.kind in ("map", "reduce") else None
+
+
+def fuse(nodes: list[IRNode], results: Iterable[IRNode]) -> list[Task]:
+    """Going backwards, each element-wise node joins the first loop that needs it, if that has the same shape."""
+    steps: list[Task] = []
+    uses: dict[IRNode, list[tuple[int, View]]] = {node: [] for node in nodes}
+    kept = set(results)
+    for node in reversed(nodes):
+        if node.kind in ("input", "constant", "sibling"):
+            continue
+        first = max((number for number, _ in uses[node]), default=None)
+        if (
+            first is not None
+            and node.kind == "map"
+            and _loop_shape(steps[first].root) == squeezed(node.shape)
+            and all(view.is_whole for number, view in uses[node] if number == first)
+            and len(steps[first].nodes) < _MOST_FUSED
+        ):
+            steps[first].nodes.insert(0, node)
+        else:
+            first = len(steps)
+            steps.append(Task([node]))
+        if node.kind == "replay":
+            steps[first].stores = node.info.results
+        elif node in kept or any(number != first for number, _ in uses[node]):
+            steps[first].stores.append(node)
+        for view in node.args:
+            uses[view.node].append((first, view))
+    return steps[::-1]

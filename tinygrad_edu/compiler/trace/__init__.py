@@ -1,0 +1,10 @@
+"""Runs a function on tracers, and records what it does.
+
+recording   the calls so far, and the ways to give up
+calls       records one call (with replays, for calls that NumPy has no pure function for)
+tracer      stands where an array would be, and has its operators and methods
+stand_ins   stand where `np`, `math`, `float`, or something untraceable would be
+contents    notices what is added to a list, a dict or an object
+capture     swaps all these in, runs the function, finds what it wrote, and puts everything back
+outgoing    says how to make again, on a later call, what the function returned or stored
+"""

@@ -1,0 +1,254 @@
+"""Records one NumPy call: makes it on the tracers' values, notes it, and wraps its results in new tracers."""
+
+import operator
+import types
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine.arrays import snapshot
+from ...engine.containers import leaves, map_leaves, rebuild
+from ...ops import Function
+from ...ops.devices import device_of
+from ...ops.op import Wrapper
+from ..errors import RunPlain, TraceError
+from ..ir.trace import Call, Var, assume, is_array
+from ..state.inspection import is_value
+from .recording import Recording
+from .replays import written
+
+_ABOUT_TYPES = {"shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj"}
+_SHAPED_BY_DATA = {
+    "nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "trim_zeros", "setdiff1d", "intersect1d",
+    "union1d",
+}  # fmt: skip
+# To these, a whole number says something about shapes. To others it is a number like any other.
+_SHAPED_BY_NUMBERS = {
+    "reshape", "broadcast_to", "tile", "repeat", "pad", "split", "array_split", "concatenate", "stack", "sum", "mean",
+    "max", "min", "transpose", "swapaxes", "moveaxis", "expand_dims", "squeeze", "random", "standard_normal",
+    "permutation", "zeros_like", "ones_like", "empty_like",
+}  # fmt: skip
+_WRITES_FIRST_ARGUMENT = {"copyto", "put", "place", "putmask", "fill_diagonal", "put_along_axis", "at"}
+
+
+class ViewOf(NamedTuple):
+    """How a tracer that shares another's memory was made."""
+
+    base: "Traced"
+    var: Var  # the base's, at the time
+    name: str
+    function: Function
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Traced(Wrapper):
+    """A value, with the Var that stands for it in the trace. `Tracer` gives this the methods of an array."""
+
+    __slots__ = ("_value", "_var", "is_input", "recording", "view_of")
+    _rank = 1
+
+    def __init__(self, recording: Recording, value: Any, var: Var, is_input: bool = False) -> None:
+        if isinstance(value, np.ndarray):  # whatever goes wrong, the caller's array is not written
+            value = value.view(np.ndarray)
+            value.flags.writeable = False
+        self.recording, self._value, self._var, self.is_input = recording, value, var, is_input
+        self.view_of: ViewOf | None = None
+
+    def _refresh(self) -> None:
+        """A view shows what has been written to its base since it was made."""
+        recording, view = self.recording, self.view_of
+        if recording.thread is None and not (self.is_input or self._var.constant):
+            raise TraceError("a value from inside a compiled function was kept outside it; return it instead")
+        if recording.paused and recording.in_this_thread:
+            recording.touched.append(self)
+        elif view and view.base.var is not view.var and recording.active:
+            again = record(view.base, view.name, view.function, *view.args, **view.kwargs)
+            self._value, self._var, self.view_of = again._value, again._var, again.view_of
+
+    @property
+    def value(self) -> Any:
+        """What the plain run would have here."""
+        self._refresh()
+        return self._value
+
+    @property
+    def var(self) -> Var:
+        """What the trace has here."""
+        self._refresh()
+        return self._var
+
+    def base_of_views(self) -> "Traced":
+        """The tracer whose memory this one uses: itself, unless it is a view."""
+        return self.view_of.base.base_of_views() if self.view_of else self
+
+    def build_in(self, what: str, decides: bool = True) -> Any:
+        """The value itself. The trace then holds only while the value stays the same.
+
+        That is no use for data. If the data `decides` what the function does, no trace could repeat it. If it only
+        goes where tracers cannot follow, the function is sound, and can run plain.
+        """
+        recording = self.recording
+        if recording.active and not (var := self.var).constant:
+            if not var.settled or (recording.attempting and (var.form, var.dtype) != ("python", bool)):
+                what += " a value that depends on its array arguments or on a random draw"
+                if not decides or var.form == "generator":
+                    recording.decline(f"it {what}; a te.Op can wrap code that cannot be traced")
+                recording.refuse(what, "Choose with np.where, or return the value and use it outside.")
+            recording.add(Call("assume", assume, (var, snapshot(self.value)), {}, [Var.of(True, True)]))
+        return self.value
+
+    def overwrite(self, new: Any) -> Any:
+        """Do `self[...] = new`."""
+        raise NotImplementedError
+
+
+def is_traced(x: Any) -> bool:
+    """Whether `x` is a tracer. `isinstance` would ask what it stands for."""
+    return issubclass(type(x), Traced)
+
+
+def _map(function: Function, tree: Any) -> Any:
+    """`map_leaves`, with short cuts for the usual arguments: this is where tracing spends its time."""
+    if type(tree) is tuple:
+        return tuple([function(x) if is_traced(x) else _map(function, x) for x in tree])
+    if type(tree) is dict:
+        return {key: _map(function, x) for key, x in tree.items()}
+    return map_leaves(function, tree)
+
+
+def built_in(tree: Any, what: str) -> Any:
+    """`tree`, with the value of each tracer built into the trace."""
+    return _map(lambda x: x.build_in(what) if is_traced(x) else x, tree)
+
+
+def _value(x: Any) -> Any:
+    if type(x) is slice:
+        return slice(*(end if end is None else operator.index(end) for end in (x.start, x.stop, x.step)))
+    return x.value if is_traced(x) else x
+
+
+def _recorded(x: Any) -> Any:
+    """What a Call holds for the argument `x`."""
+    if is_traced(x) and not x.var.constant:
+        return x.var
+    x = _value(x)
+    if hasattr(x, "__array__") and not is_array(x) and not isinstance(x, np.generic | type):
+        x = np.asarray(x)
+    return snapshot(x) if is_array(x) else x
+
+
+def _as_count(x: Any) -> Any:
+    is_count = is_traced(x) and x.var.form in ("python", "scalar") and x.var.dtype.kind in "iu"
+    return x.build_in("takes a shape or an axis from") if is_count and x.var.settled else x
+
+
+def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, noted in the recording that `tracer` belongs to."""
+    recording = tracer.recording
+    if not recording.active or name in _ABOUT_TYPES:
+        values, options = _map(_value, (args, kwargs))
+        return function(*values, **options)
+    if (where := _written_argument(name, args, kwargs)) is not None:
+        return _record_write(tracer, name, function, where, args, kwargs)
+    if name in _SHAPED_BY_DATA or (name == "where" and len(args) == 1):
+        args, kwargs = built_in((args, kwargs), f"calls {name} on")
+        return function(*args, **kwargs)
+    options = [*args[1:], kwargs.get("order")] if name in ("ravel", "flatten", "reshape") else []
+    if any(type(option) is str and option in "AaKk" for option in options):
+        raise RunPlain(f"it calls {name} with an order that depends on the layout in memory")
+    if name in _SHAPED_BY_NUMBERS:
+        args = (*args[:1], *_map(_as_count, args[1:]))
+    for key in kwargs.keys() & {"shape", "axis", "size"}:
+        kwargs[key] = _map(_as_count, kwargs[key])
+    return _record_pure(tracer, name, function, args, kwargs)
+
+
+def _record_pure(tracer: Traced, name: str, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    recording = tracer.recording
+    given: list[Any] = []
+    _map(given.append, (args, kwargs))
+    values, options = _map(_value, (args, kwargs))
+    with recording.pause():
+        result = function(*values, **options)
+    callbacks = [function] * name.startswith("op ") + [x for x in given if _is_callback(x)]
+    if callbacks:
+        recording.check_callbacks(name, callbacks)
+
+    tracers = [x for x in given if is_traced(x)]
+    constant = not callbacks and all(x.var.constant for x in tracers)
+    outputs = [_wrap(tracer, name, value, tracers, constant) for value in leaves(result) or [None]]
+    for i, output in enumerate(outputs):
+        for base in tracers if is_traced(output) else ():
+            if _share_memory(output._value, base._value):
+                how = (name, function) if len(outputs) == 1 else ("part", _one_result(function, i))
+                output.view_of = output.view_of or ViewOf(base, base.var, *how, args, kwargs)
+    if not constant:
+        inputs = _map(_recorded, (args, kwargs))
+        recording.add(Call(name, function, inputs[0], inputs[1], [x._var for x in outputs]))
+    return rebuild(result, outputs)
+
+
+def _is_callback(x: Any) -> bool:
+    """Whether a call can run the user's code, or keep something, through its argument `x`."""
+    is_data = is_traced(x) or is_value(x) or hasattr(x, "__array__")
+    return not (
+        is_data or isinstance(x, type | np.ufunc | types.BuiltinFunctionType | type(np.c_) | type(np.r_))
+    )
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    if type(a) is np.ndarray is type(b):
+        return np.may_share_memory(a, b)
+    return is_array(a) and is_array(b) and device_of(a) == device_of(b) and np.may_share_memory(a, b)
+
+
+def _one_result(function: Function, position: int) -> Function:
+    return lambda *args, **kwargs: leaves(function(*args, **kwargs))[position]
+
+
+def _wrap(tracer: Traced, name: str, value: Any, sources: list[Traced], constant: bool) -> Any:
+    """The tracer for one result of a call. A constant needs one only if it can be written to."""
+    is_number = type(value) in (bool, int, float) or getattr(value, "dtype", np.dtype("O")).kind in "biufc"
+    if constant and not (is_number and is_array(value)):
+        return value
+    if not is_number:
+        tracer.recording.decline(f"it calls {name}, which gives no numbers")
+    if name.endswith("_like"):  # the first argument gives only its shape and dtype
+        sources = sources[1:]
+    var = Var.of(value, all(x.var.settled for x in sources), any(x.var.random for x in sources))
+    var.constant = constant
+    return type(tracer)(tracer.recording, value, var)
+
+
+def _written_argument(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | str | None:
+    """The position or keyword of the argument that a call writes into, if there is one."""
+    if kwargs.get("out") is not None:
+        return "out"
+    if name == "nan_to_num" and not kwargs.get("copy", True):
+        return 0
+    return (
+        1
+        if name == "shuffle"
+        else 0
+        if name in _WRITES_FIRST_ARGUMENT or name.endswith(" in place")
+        else None
+    )
+
+
+def _record_write(
+    tracer: Traced,
+    name: str,
+    function: Function,
+    where: int | str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """A trace has no writes: the call writes into a copy, and the tracer takes that as its value."""
+    target: Any = kwargs[where] if isinstance(where, str) else args[where] if where < len(args) else None
+    if not is_traced(target):
+        tracer.recording.decline(f"it writes with {name} into an array that the trace does not follow")
+    write = written(function, where)
+    new = record(tracer, f"{name}, writing", lambda args, kwargs: write(*args, **kwargs), args, kwargs)
+    target.overwrite(new)
+    return target if where == "out" or name == "nan_to_num" else None

@@ -1,0 +1,1 @@
+"""Data as people hold it, turned into arrays."""
