@@ -46,6 +46,8 @@ class Module:
     """
 
     training: bool
+    # The names of the table's columns that `fit` was given, or None. With several inputs, one such entry for each.
+    feature_names: list[Any] | None = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
