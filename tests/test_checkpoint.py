@@ -160,6 +160,31 @@ def test_another_model_is_refused(model, message, path):
     assert_refused(path, message, model)
 
 
+def two_layers(tied, seed=0):
+    model = nn.Sequential(nn.Linear(2, 2, rng=seed), nn.Linear(2, 2, rng=seed + 1))
+    if tied:
+        model[1].weight = model[0].weight
+    return model
+
+
+def test_untied_weights_are_refused_by_a_model_that_ties_them(path):
+    te.save(path, two_layers(tied=False))
+    assert_refused(path, "0.weight and 1.weight are tied", model := two_layers(tied=True, seed=5))
+    with pytest.raises(ValueError, match="are tied"):
+        model.load_state_dict(two_layers(tied=False).state_dict())
+    assert_same_state(model, two_layers(tied=True, seed=5))
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_tied_weights_load_into_either_model_even_with_nan(tied, path):
+    saved = two_layers(tied=True)
+    saved[0].weight.data = [[1, np.nan], [3, 4]]
+    te.save(path, saved)
+    te.load(path, model := two_layers(tied, seed=5))
+    for layer in model:
+        np.testing.assert_array_equal(layer.weight.data, [[1, np.nan], [3, 4]])
+
+
 def test_another_optimizer_is_refused(path):
     te.save(path, pair()[0])
     assert_refused(path, "saved without an optimizer")

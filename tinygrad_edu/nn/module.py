@@ -132,16 +132,24 @@ class Module:
         return {name: held.numpy() for name, held in self.named_state().items()}
 
     def check_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Raise a ValueError unless `state` has just the names and shapes that this module has."""
+        """Raise a ValueError unless `state` has just this module's names and shapes, and one value for tied weights."""
         own = self.named_state()
         if own.keys() != state.keys():
             missing, unexpected = [k for k in own if k not in state], [k for k in state if k not in own]
             raise ValueError(f"the state does not fit this model: missing {missing}, unexpected {unexpected}")
+        first_names: dict[Tensor, str] = {}
         for name, held in own.items():
             if tuple(np.shape(state[name])) != held.shape:
                 raise ValueError(
                     f"{name} has shape {held.shape} in this model, but {np.shape(state[name])} in the state"
                 )
+            if (first := first_names.setdefault(held, name)) != name:
+                a, b = (move(held.fitted(state[key], f"{key!r}, the data"), "cpu") for key in (first, name))
+                if not np.array_equal(a, b, equal_nan=True):
+                    raise ValueError(
+                        f"{first} and {name} are tied in this model, but differ in the state, so one would be "
+                        "lost. Build the model without tying them"
+                    )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy values from a `state_dict`. If any name or shape does not match, nothing changes."""
