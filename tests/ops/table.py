@@ -29,6 +29,7 @@ class Case:
     domain: tuple[float, float] = (-2.0, 2.0)
     prepare: Callable | None = None  # turns the drawn floats into valid inputs
     keeps_dtype: bool = True  # float32 inputs give a float32 result
+    native: bool = False  # compiled, its value and gradients are machine code, with no call left to NumPy
 
     def draw(self, rng, dtype=np.float64, sides=(1, 4)):
         """A tuple of valid inputs. Every drawn length lies in `sides`, ends included."""
@@ -71,8 +72,8 @@ def with_mask(*arrays):
     return *arrays[:-1], arrays[-1] > 0
 
 
-def each(names, shapes="*", domain=(-2.0, 2.0), home=np):
-    return [Case(name, getattr(home, name), shapes, domain) for name in names.split()]
+def each(names, shapes="*", domain=(-2.0, 2.0), home=np, **settings):
+    return [Case(name, getattr(home, name), shapes, domain, **settings) for name in names.split()]
 
 
 def variants(name, shapes, *functions, **settings):
@@ -91,49 +92,68 @@ def joined(pieces):
 
 
 ELEMENTWISE = [
-    *each("negative positive square abs fabs exp exp2 expm1 sin cos sinc arctan sinh cosh tanh arcsinh"),
-    *each("deg2rad rad2deg nan_to_num copy"),
-    *each("reciprocal sqrt cbrt log log2 log10 log1p", domain=POSITIVE),
+    *each("negative positive square abs exp expm1 tanh nan_to_num copy", native=True),
+    *each("fabs exp2 sin cos sinc arctan sinh cosh arcsinh deg2rad rad2deg"),
+    *each("reciprocal sqrt log log1p", domain=POSITIVE, native=True),
+    *each("cbrt log2 log10", domain=POSITIVE),
     *each("tan arcsin arccos arctanh", domain=UNIT),
     *each("arccosh", domain=ABOVE_ONE),
-    *each("add subtract multiply logaddexp logaddexp2 arctan2 hypot maximum minimum fmax fmin", "* *"),
-    *each("divide power remainder", "* *", POSITIVE),
-    *each("relu sigmoid softplus leaky_relu elu gelu silu", home=te),
-    Case("leaky_relu-slope", lambda x: te.leaky_relu(x, 0.3)),
-    Case("elu-alpha", lambda x: te.elu(x, 0.5)),
+    *each("add subtract multiply logaddexp maximum minimum fmax fmin", "* *", native=True),
+    *each("logaddexp2 arctan2 hypot", "* *"),
+    *each("divide", "* *", POSITIVE, native=True),
+    *each("power remainder", "* *", POSITIVE),
+    *each("relu sigmoid softplus leaky_relu elu gelu silu", home=te, native=True),
+    Case("leaky_relu-slope", lambda x: te.leaky_relu(x, 0.3), native=True),
+    Case("elu-alpha", lambda x: te.elu(x, 0.5), native=True),
     Case("cbrt-negative", np.cbrt, domain=(-3.0, -0.3)),
     Case("operators", lambda x, y: (2 - x) * (y + 1) / 3 - 1 / (x * x + 1) + abs(-y) % 0.75, "* *"),
     *variants("power", "*", lambda x: x**2, lambda x: x**3, lambda x: x**1, lambda x: x**0, lambda x: 2.0**x),
     *variants("power-real", "*", lambda x: x**0.5, lambda x: x**-1, lambda x: x**-1.5, domain=POSITIVE),
-    *variants("clip", "*", lambda x: np.clip(x, -1, 0.5), lambda x: np.clip(x, None, 1)),
-    Case("power-scalars", np.power, "() ()", POSITIVE),
-    Case("clip-bounds", np.clip, "* * *"),
-    Case("where", lambda x, y, mask: np.where(mask, x, y), "* * *", prepare=with_mask),
-    Case("where-guard", lambda x: np.where(x > 0.1, np.log(np.maximum(x, 0.05)), x * x)),
-    Case("astype", lambda x: np.astype(x, np.float64) * 2, "(m,n)", keeps_dtype=False),
-    Case("to", lambda x: devices.transfer(x, device=devices.device_of(x)), "(m,n)"),
-    Case("logistic_loss", losses.logistic_loss, "(m,n) (m,n)"),
+    *variants("clip", "*", lambda x: np.clip(x, -1, 0.5), lambda x: np.clip(x, None, 1), native=True),
+    Case("power-scalars", np.power, "() ()", POSITIVE, native=True),
+    Case("clip-bounds", np.clip, "* * *", native=True),
+    Case("where", lambda x, y, mask: np.where(mask, x, y), "* * *", prepare=with_mask, native=True),
+    Case("where-guard", lambda x: np.where(x > 0.1, np.log(np.maximum(x, 0.05)), x * x), native=True),
+    Case("astype", lambda x: np.astype(x, np.float64) * 2, "(m,n)", keeps_dtype=False, native=True),
+    Case("to", lambda x: devices.transfer(x, device=devices.device_of(x)), "(m,n)", native=True),
+    Case("logistic_loss", losses.logistic_loss, "(m,n) (m,n)", native=True),
 ]
 
 AXES = ({}, {"axis": 1}, {"axis": -1, "keepdims": True}, {"axis": (0, -1)})
 REDUCTIONS = [
-    *each("sum mean prod amax amin var"),
+    *each("sum mean amax amin var", native=True),
+    *each("prod"),
+    *with_options(np.prod, "(b,m,n)", *AXES),
     *(
         case
-        for function in (np.sum, np.mean, np.prod, np.max, np.min, np.var, te.logsumexp)
-        for case in with_options(function, "(b,m,n)", *AXES)
+        for function in (np.sum, np.mean, np.max, np.min, np.var, te.logsumexp)
+        for case in with_options(function, "(b,m,n)", *AXES, native=True)
     ),
-    *with_options(np.std, "(2,3,n)", {}, {"axis": 1, "ddof": 1}, {"axis": (-3, 1), "keepdims": True}),
-    Case("sum-where", lambda x, mask: np.sum(x, 0, where=mask, initial=1), "(m,n) (n)", prepare=with_mask),
-    Case("max-where", lambda x, mask: np.max(x, 1, where=mask, initial=-1), "(m,n) (n)", prepare=with_mask),
-    *with_options(te.softmax, "(b,m,n)", {}, {"axis": 0}, {"axis": (1, 2)}),
-    *with_options(te.log_softmax, "(b,m,n)", {}, {"axis": 1}),
+    *with_options(
+        np.std, "(2,3,n)", {}, {"axis": 1, "ddof": 1}, {"axis": (-3, 1), "keepdims": True}, native=True
+    ),
+    Case(
+        "sum-where",
+        lambda x, mask: np.sum(x, 0, where=mask, initial=1),
+        "(m,n) (n)",
+        prepare=with_mask,
+        native=True,
+    ),
+    Case(
+        "max-where",
+        lambda x, mask: np.max(x, 1, where=mask, initial=-1),
+        "(m,n) (n)",
+        prepare=with_mask,
+        native=True,
+    ),
+    *with_options(te.softmax, "(b,m,n)", {}, {"axis": 0}, {"axis": (1, 2)}, native=True),
+    *with_options(te.log_softmax, "(b,m,n)", {}, {"axis": 1}, native=True),
     Case("reads_in_a_loop", lambda x: sum(x[i] * x[[0, i]] for i in (0, -1, 0)), "(m,n)"),
-    Case("log_loss", losses.log_loss, "(m,n) (m,n)"),
+    Case("log_loss", losses.log_loss, "(m,n) (m,n)", native=True),
     *with_options(np.cumsum, "(m,n)", {}, {"axis": 0}, {"axis": -1}),
     *with_options(np.cumprod, "(m,n)", {}, {"axis": 0}, {"axis": -1}),
-    *with_options(np.diff, "(m,n)", {}, {"n": 2, "axis": 0}),
-    Case("diff-ends", lambda x, y: np.diff(x, prepend=y, append=y), "(m,n) (m,k)"),
+    *with_options(np.diff, "(m,n)", {}, {"n": 2, "axis": 0}, native=True),
+    Case("diff-ends", lambda x, y: np.diff(x, prepend=y, append=y), "(m,n) (m,k)", native=True),
     *with_options(np.sort, "(m,n)", {}, {"axis": 0}, {"axis": None}),
     *with_options(np.trace, "(b,m,n)", {}, {"offset": -1, "axis1": -1, "axis2": 1}),
 ]
@@ -148,33 +168,52 @@ PADS = {
     "odd-symmetric": {"mode": "symmetric", "reflect_type": "odd"},
 }
 SHAPES = [
-    *each("ravel transpose squeeze atleast_1d atleast_2d atleast_3d flip"),
-    *each("fliplr flipud matrix_transpose", "(b,m,n)"),
-    *variants("reshape", "(m,2,n)", lambda x: x.reshape(2, -1), lambda x: np.reshape(x, (-1, 2), order="F")),
-    Case("transpose-axes", lambda x: np.transpose(x, (1, -1, 0)), "(b,m,n)"),
-    Case("swapaxes", lambda x: np.swapaxes(x, 0, -1), "(b,m,n)"),
-    Case("moveaxis", lambda x: np.moveaxis(x, (0, 1), (-1, 0)), "(b,m,n)"),
-    Case("squeeze-axis", lambda x: np.squeeze(x, -2), "(m,1,n)"),
-    Case("expand_dims", lambda x: np.expand_dims(x, (0, -1))),
-    Case("broadcast_to", lambda x: np.broadcast_to(x, (2, len(x), 3)), "(m,1)"),
+    *each("ravel transpose squeeze atleast_1d atleast_2d atleast_3d flip", native=True),
+    *each("fliplr flipud matrix_transpose", "(b,m,n)", native=True),
+    *variants(
+        "reshape",
+        "(m,2,n)",
+        lambda x: x.reshape(2, -1),
+        lambda x: np.reshape(x, (-1, 2), order="F"),
+        native=True,
+    ),
+    Case("transpose-axes", lambda x: np.transpose(x, (1, -1, 0)), "(b,m,n)", native=True),
+    Case("swapaxes", lambda x: np.swapaxes(x, 0, -1), "(b,m,n)", native=True),
+    Case("moveaxis", lambda x: np.moveaxis(x, (0, 1), (-1, 0)), "(b,m,n)", native=True),
+    Case("squeeze-axis", lambda x: np.squeeze(x, -2), "(m,1,n)", native=True),
+    Case("expand_dims", lambda x: np.expand_dims(x, (0, -1)), native=True),
+    Case("broadcast_to", lambda x: np.broadcast_to(x, (2, len(x), 3)), "(m,1)", native=True),
     *variants(
         "concatenate",
         "(m,n) (m,k)",
         lambda x, y: np.concatenate([x, y, x], axis=-1),
         lambda x, y: np.concatenate((x, y), axis=None),
+        native=True,
     ),
-    *variants("stack", "(m,n) (m,n)", lambda x, y: np.stack([x, y, x]), lambda x, y: np.stack([x, y], -1)),
-    Case("hstack", lambda x, y: np.hstack([x, y]), "() (n)"),
-    Case("vstack", lambda x, y: np.vstack([x, y]), "(n) (m,n)"),
-    Case("column_stack", lambda x, y: np.column_stack([x, y]), "(m) (m,n)"),
-    Case("append", np.append, "(m,n) (k)"),
-    *variants("split", "(m,6)", lambda x: joined(np.split(x, 3, 1)), lambda x: np.split(x, [1, 4], -1)[1]),
+    *variants(
+        "stack",
+        "(m,n) (m,n)",
+        lambda x, y: np.stack([x, y, x]),
+        lambda x, y: np.stack([x, y], -1),
+        native=True,
+    ),
+    Case("hstack", lambda x, y: np.hstack([x, y]), "() (n)", native=True),
+    Case("vstack", lambda x, y: np.vstack([x, y]), "(n) (m,n)", native=True),
+    Case("column_stack", lambda x, y: np.column_stack([x, y]), "(m) (m,n)", native=True),
+    Case("append", np.append, "(m,n) (k)", native=True),
+    *variants(
+        "split",
+        "(m,6)",
+        lambda x: joined(np.split(x, 3, 1)),
+        lambda x: np.split(x, [1, 4], -1)[1],
+        native=True,
+    ),
     Case("array_split", lambda x: joined(np.array_split(x, 3)), "(m,n)"),
-    *variants("tile", "(m,n)", lambda x: np.tile(x, 2), lambda x: np.tile(x, (2, 1, 2))),
+    *variants("tile", "(m,n)", lambda x: np.tile(x, 2), lambda x: np.tile(x, (2, 1, 2)), native=True),
     *variants("repeat", "(m,3)", lambda x: np.repeat(x, 2), lambda x: np.repeat(x, [2, 0, 1], axis=-1)),
     *variants("roll", "(m,n)", lambda x: np.roll(x, 2), lambda x: np.roll(x, (1, -5), axis=(0, -1))),
-    Case("flip-axes", lambda x: np.flip(x, (0, -1)), "(b,m,n)"),
-    *with_options(np.rot90, "(b,m,n)", {}, {"k": -2, "axes": (2, 0)}),
+    Case("flip-axes", lambda x: np.flip(x, (0, -1)), "(b,m,n)", native=True),
+    *with_options(np.rot90, "(b,m,n)", {}, {"k": -2, "axes": (2, 0)}, native=True),
     *with_options(
         np.pad,
         "(m,n)",
@@ -189,8 +228,8 @@ SHAPES = [
     *with_options(np.diag, "(n)", {}, {"k": -1}),
     Case("diag-matrix", lambda x: np.diag(x, 1), "(m,n)"),
     *with_options(np.diagonal, "(b,m,n)", {}, {"offset": 1, "axis1": -1, "axis2": 0}),
-    *with_options(np.tril, "(b,m,n)", {}, {"k": -1}),
-    *with_options(np.triu, "(m,n)", {}, {"k": 1}),
+    *with_options(np.tril, "(b,m,n)", {}, {"k": -1}, native=True),
+    *with_options(np.triu, "(m,n)", {}, {"k": 1}, native=True),
 ]
 
 INDEXING = [
@@ -201,13 +240,14 @@ INDEXING = [
         lambda x: x[-1, 0, -1],
         lambda x: x[::-1, None, ..., 1:],
         lambda x: x[[0, 0, -1]],
-        lambda x: x[[0, -1], :, [[0], [-1]]],
         lambda x: x[0] * x[-1] + x[0, 0] + x[:, 0].sum(),
+        native=True,
     ),
+    Case("index-arrays", lambda x: x[[0, -1], :, [[0], [-1]]], "(b,m,n)"),
     Case("index-positions", lambda x, i: x[i, ::2], "(m,n) (b,k)", prepare=with_positions),
     Case("index-mask-guard", lambda x: np.exp(x)[np.array([True, False, True])], "(3,n)"),
     Case("index-mask", lambda x: x[:, np.array([True, False, True]), -1], "(m,3,n)"),
-    Case("take", lambda x, i: np.take(x, i, axis=0), "(m,n) (k)", prepare=with_positions),
+    Case("take", lambda x, i: np.take(x, i, axis=0), "(m,n) (k)", prepare=with_positions, native=True),
     *variants("take", "(m,3)", lambda x: np.take(x, [0, -1]), lambda x: np.take(x, [7, -9], -1, mode="wrap")),
     Case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 0), "(m,n) (k,n)", prepare=with_positions),
 ]
@@ -223,26 +263,29 @@ EINSUMS = {
 }
 PRODUCTS = [
     *(
-        Case(f"matmul-{shapes}", np.matmul, shapes)
+        Case(f"matmul-{shapes}", np.matmul, shapes, native=shapes.endswith(("(k)", " (k,n)")))
         for shapes in (*PAIRS, "(b,1,m,k) (2,k,n)", "(m,k) (b,k,n)")
     ),
-    *(Case(f"dot-{shapes}", np.dot, shapes) for shapes in ("(m,k) (k,n)", "() (n)", "(m,k) (b,k,n)")),
-    Case("inner", np.inner, "(m,k) (n,k)"),
-    Case("outer", np.outer, "(m,2) (n)"),
-    *with_options(np.tensordot, "(b,m,n) (m,n,k)", {}, {"axes": ([-1, 1], [1, 0])}),
+    *(
+        Case(f"dot-{shapes}", np.dot, shapes, native=True)
+        for shapes in ("(m,k) (k,n)", "() (n)", "(m,k) (b,k,n)")
+    ),
+    Case("inner", np.inner, "(m,k) (n,k)", native=True),
+    Case("outer", np.outer, "(m,2) (n)", native=True),
+    *with_options(np.tensordot, "(b,m,n) (m,n,k)", {}, {"axes": ([-1, 1], [1, 0])}, native=True),
     *(
         Case(f"einsum-{text}", lambda *xs, text=text: np.einsum(text, *xs), shapes)
         for text, shapes in EINSUMS.items()
     ),
-    Case("kron", np.kron, "(m,n) (k)"),
+    Case("kron", np.kron, "(m,n) (k)", native=True),
     Case("cross", np.cross, "(m,3) (3)"),
     Case("cross-axis", lambda x, y: np.cross(x, y, axis=0), "(3,n) (3,n)"),
-    Case("linear", products.linear, "(b,m,k) (n,k) (n)"),
-    Case("linear-no-bias", products.linear, "(m,k) (n,k)"),
+    Case("linear", products.linear, "(b,m,k) (n,k) (n)", native=True),
+    Case("linear-no-bias", products.linear, "(m,k) (n,k)", native=True),
 ]
 
 LINALG = [
-    Case("norm", np.linalg.norm),
+    Case("norm", np.linalg.norm, native=True),
     *(
         Case(f"norm-{order}", lambda x, order=order: np.linalg.norm(x, order, -1), "(m,n)", POSITIVE)
         for order in (1, 2, 3, 0.5, -1, np.inf, -np.inf)

@@ -97,3 +97,5 @@ def test_compiled_equals_plain(case):
         for found, expected in zip(compiled(*arrays), plain(*arrays), strict=True):
             assert_allclose(found, expected, atol=tolerance * (1 + abs(expected).max()), rtol=0, strict=True)
     assert compiled.explain().startswith("trace 1") and "uncompiled" not in compiled.explain()
+    if case.native:  # a lowering that stops being used still gives the right result, only slowly
+        assert "through NumPy: nothing" in compiled.explain()
