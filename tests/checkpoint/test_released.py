@@ -8,8 +8,10 @@ import pytest
 import safetensors.numpy
 
 import tinygrad_edu as te
+from tests.checkpoint.helpers import assert_refused, pair, train
 from tests.fixtures import runs
 from tests.train.models import assert_same_state
+from tinygrad_edu import nn, optim
 
 FIXTURES = Path(runs.__file__).parent
 each_file = pytest.mark.parametrize(
@@ -44,3 +46,41 @@ def test_training_resumes_to_the_same_numbers(path, way, tmp_path):
     te.load(path, model, optimizer)
     after = runs.train(model, optimizer, schedule or runs.schedule_of(name, optimizer))
     assert_same_state(after, expected, atol=1e-5 if expected["outputs"].dtype == np.float32 else 1e-11)
+
+
+def test_the_version_1_file_still_loads():
+    model, optimizer = pair(5)
+    te.load(FIXTURES / "version1.safetensors", model, optimizer)
+    expected = train(*pair(), 2)
+    assert_same_state(
+        model, expected[0], atol=3e-3
+    )  # Adam turns the rounding noise in 0.bias into whole steps
+    assert_same_state(optimizer, expected[1], atol=1e-4)
+    np.testing.assert_allclose(model[4].weight.data, expected[0][4].weight.data, atol=1e-6)
+    assert model[3].rng.random() == expected[0][3].rng.random()
+
+
+@pytest.mark.parametrize(
+    ("name", "position", "layer"),
+    [
+        ("mlp_float32", 3, nn.LeakyReLU(0.5)),
+        ("mlp_float32", 1, nn.Identity()),
+        ("mlp_float32", 1, te.relu),
+        ("mlp_float32", 5, nn.Sigmoid()),
+        ("unusual", 1, nn.LeakyReLU()),
+        ("unusual", 9, nn.ReLU()),
+    ],
+)
+def test_version_1_files_refuse_other_activations_as_far_as_they_can_tell(name, position, layer):
+    model, _ = runs.build(name, seed=7)
+    model.layers[position : position + 1] = [layer]
+    assert_refused(FIXTURES / "version1_runs" / f"{name}.safetensors", f"layer {position} is", model)
+
+
+def test_a_version_1_file_opens_without_the_parameter_that_it_never_held():
+    model, temperature = nn.Linear(2, 1, rng=7), nn.Parameter(5.0)
+    optimizer = optim.SGD([*model.parameters(), temperature], 0.1)
+    with pytest.warns(UserWarning, match="not in the model.*left as they are"):
+        te.load(FIXTURES / "version1_runs" / "outside_parameter.safetensors", model, optimizer)
+    assert_same_state(model, nn.Linear(2, 1, rng=1))
+    assert (optimizer.lr, temperature.item()) == (0.25, 5)

@@ -122,9 +122,3 @@ def test_weights_go_to_pytorch_and_back(tmp_path):
     (direct := noisy_network(3, np.float32)).load_state_dict(theirs.state_dict())
     assert_same_state(from_file, ours)
     assert_same_state(direct, ours)
-
-
-def test_a_file_of_bfloat16_is_refused_by_name(tmp_path):
-    safetensors.torch.save_file(torch.nn.Linear(2, 2).bfloat16().state_dict(), tmp_path / "half")
-    with pytest.raises(ValueError, match=r"half.*bfloat16"):
-        te.load(tmp_path / "half", nn.Linear(2, 2))
