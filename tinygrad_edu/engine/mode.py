@@ -14,6 +14,7 @@ class Mode(NamedTuple):
     differentiating: bool = False  # inside a function given to `grad` or one of its relatives
     tracing: bool = False  # inside a function that `jit` is tracing
     watching: bool = False  # inside `detect_anomaly`
+    predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode
 
 
 _mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
