@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import nn, optim
+from . import _streams, nn, optim
 from .engine import Tensor, Value, detect_anomaly, no_grad
 from .engine.tensor import tensor
 from .ops import Op
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from .checkpoint import load, save
     from .compiler import TraceError, jit
     from .train import History, fit
+
+_streams.spell_out_missing_characters()
 
 __version__ = "0.1.0"
 __all__ = [

@@ -1,12 +1,11 @@
 """The `tinygrad-edu` command."""
 
 import argparse
-import io
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from . import __version__
+from ._streams import spell_out_missing_characters
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -25,9 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         demo.error(f"cannot make the folder {out} ({error.strerror}); name another with --out")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every terminal has a δ
 
     from .demo import run  # only now, so that --help answers at once
 
+    spell_out_missing_characters()  # again, since the caller may have redirected the output
     run(out)

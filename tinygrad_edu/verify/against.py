@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import delta
+from .._streams import spell_out_missing_characters
 from ..engine import Tensor
 from ..engine.mode import switched
 from ..nn import MLP, Parameter
@@ -58,6 +59,7 @@ def against_delta(
     if wrong.size or not abs(loss.item() - exact.loss) <= TOLERANCE * max(1, exact.loss):
         layer = int(wrong[-1]) if wrong.size else len(layers)
         raise GradientError(f"The engine and the δ formulas differ in layer {layer}.\n{table}", (x, y), layer)
+    spell_out_missing_characters()  # again, since the caller may have redirected the output
     print(table)
     difference = float(gaps.max())
     summary = f"Passed: the engine and the δ formulas agree to {difference:.1e}."
