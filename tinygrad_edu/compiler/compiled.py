@@ -14,7 +14,7 @@ from ..engine.containers import leaves
 from ..engine.mode import current
 from ..ops import Array, Function
 from .entry import MISS, PLAIN, Entry
-from .errors import NotYet, RunPlain, TraceError
+from .errors import NoCompiler, NotYet, RunPlain, TraceError
 from .state.attributes import OWN_TRACES
 from .state.inspection import is_table
 from .state.walk import REMEMBERED_OPS, Walk
@@ -23,6 +23,7 @@ from .trace.capture import Capture
 MAX_TRACES = 8
 MAX_POSTPONEMENTS = 3  # calls that may run plain while the function sets itself up
 _tracing = threading.RLock()  # a trace swaps out state that other compiled functions may share
+_said: set[str] = set()  # why there is no compiler, once a warning has said so
 
 
 def _needs_graph(x: Any) -> bool:
@@ -140,15 +141,21 @@ class Compiled:
         may_pass = isinstance(obstacle, NotYet) and self._postponements < MAX_POSTPONEMENTS
         if not (may_pass or self._given_up):
             self._given_up = True
-            self._warn(str(obstacle))
+            self._warn(str(obstacle), about_all=isinstance(obstacle, NoCompiler))
 
-    def _warn(self, reason: str) -> None:
+    def _warn(self, reason: str, about_all: bool = False) -> None:
+        """Warn once for this function, or once for the whole program if the reason is `about_all` functions."""
         if reason not in self._plain_because:
             self._plain_because.append(reason)
+            if reason in _said:
+                return
             frame, level = sys._getframe(), 1
             while frame.f_back and frame.f_globals is globals():  # point at the caller's line
                 frame, level = frame.f_back, level + 1
             name = getattr(self, "__name__", "a function")
+            if about_all:
+                name = "every function, and every step of te.fit,"
+                _said.add(reason)
             warnings.warn(f"te.jit will run {name} uncompiled, because {reason}", stacklevel=level)
 
     def each(self, *stacks: Array) -> Array:

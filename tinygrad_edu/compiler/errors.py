@@ -11,3 +11,7 @@ class RunPlain(Exception):
 
 class NotYet(RunPlain):
     """This call has to run uncompiled, but the next may not: a first call often sets things up."""
+
+
+class NoCompiler(RunPlain):
+    """This Python cannot make machine code, for any function."""

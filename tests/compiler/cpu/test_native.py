@@ -6,7 +6,6 @@ import mmap
 import platform
 import sys
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -69,9 +68,18 @@ def test_elementary_functions_are_within_four_ulp(function, dtype):
 def test_long_sums_are_as_accurate_as_numpys(shape, dtype):
     x = np.full(shape, 0.1, dtype)
     for axis in (None, 0, -1):
-        exact = x.astype(np.longdouble).sum(axis)
+        exact = np.float64(dtype(0.1)) * (x.size if axis is None else shape[axis])  # rounded only once
         ours, numpys = (abs(total / exact - 1).max() for total in (te.jit(np.sum)(x, axis), x.sum(axis)))
         assert ours <= max(numpys, 16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("integer", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_numbers_that_fit_no_integer_become_what_they_do_in_numpy(dtype, integer):
+    edges = [sign * 2.0**bits + step for sign in (1, -1) for bits in (31, 63) for step in (-1, -0.5, 0, 0.5)]
+    x = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 2.7, -2.7, *edges], dtype)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(natively(lambda x: x.astype(integer), x), x.astype(integer))
 
 
 def fenced(array, at_end):
@@ -122,6 +130,7 @@ def test_an_array_changed_under_a_trace_is_noticed():
         np.testing.assert_array_equal(total(changed), changed.sum(0))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="kernels run on one thread there")
 def test_long_kernels_give_the_same_bits_on_any_number_of_threads(monkeypatch):
     x, y = batch(97, 501)
     losses = []
@@ -183,11 +192,11 @@ def test_code_for_other_vector_widths_is_right(features, dtype, monkeypatch):
 def test_the_ir_compiles_for_other_processors(target, instruction, monkeypatch):
     step = te.jit(training_step([21, 35, 3], "gelu"))
     step(*batch(37, 21))
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    machine.llvm().initialize_all_targets()
+    machine.llvm().initialize_all_asmprinters()
     with generating_for(target):
         kernels = [
             kernel for part in step._entries[0].program.plan.steps for kernel in emit.kernels_for(part)
         ]
-    assert instruction in target.machine().emit_assembly(llvm.parse_assembly(emit.as_module(kernels)))
-    assert "serve" in target.machine().emit_assembly(llvm.parse_assembly(runtime.source()))
+    assert instruction in target.machine().emit_assembly(machine.parse(emit.as_module(kernels)))
+    assert "serve" in target.machine().emit_assembly(machine.parse(runtime.source()))

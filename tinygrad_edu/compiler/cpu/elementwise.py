@@ -20,13 +20,22 @@ def cast(x: Register, dtype: Any) -> Register:
     if source == "f" and dtype.kind == "f":
         return x.convert("fpext" if wider else "fptrunc", dtype)
     if source == "f":
-        fits: Register = x.call("fabs") < 2.0 ** (8 * dtype.itemsize - 1)
-        return fits.select(x.convert("fptosi", dtype), np.iinfo(dtype).min)
+        return _to_integer(x, dtype)
     if dtype.kind == "f":
         return x.convert("sitofp" if source == "i" else "uitofp", dtype)
     if wider:
         return x.convert("sext" if source == "i" else "zext", dtype)
     return x.convert("bitcast" if dtype.itemsize == x.dtype.itemsize else "trunc", dtype)
+
+
+def _to_integer(x: Register, dtype: Any) -> Register:
+    """Round towards 0. What a number that does not fit becomes depends on the processor, so NumPy is asked."""
+    with np.errstate(invalid="ignore"):
+        too_high, too_low, for_nan = np.array([math.inf, -math.inf, math.nan], x.dtype).astype(dtype)
+    rounded = x.convert("fptosi", dtype)
+    otherwise = (x > 0).select(too_high, (x < 0).select(too_low, rounded.like(for_nan)))
+    fits: Register = x.call("fabs") < 2.0 ** (8 * dtype.itemsize - 1)
+    return fits.select(rounded, otherwise)
 
 
 def _extreme(beats: Function) -> Function:

@@ -59,6 +59,10 @@ class Register:
         return self.code.emit(self.dtype, self.lanes, instruction)
 
     def call(self, intrinsic: str, *others: Any) -> "Register":
+        if (
+            intrinsic == "pow" and self.lanes == 1
+        ):  # on ARM, llvmlite 0.44 crashes on this unless it is a scalar
+            return self.code.vector([self.lane(0).call("pow", self.like(*others).lane(0))], 1)
         return self.code.intrinsic(intrinsic, self.dtype, self.lanes, self, self, *map(self.like, others))
 
     def select(self, if_true: Any, if_false: Any) -> "Register":
@@ -123,7 +127,9 @@ class Code:
             text = "0x" + struct.pack(">d", float(dtype.type(x))).hex()
         else:
             text = str(bool(x)).lower() if dtype == BOOL else str(int(x))
-        return Register(self, dtype, lanes, f"splat ({type_name(dtype)} {text})" if lanes else text)
+        if lanes:  # every lane is written out, since llvmlite 0.44 cannot read the short form, `splat`
+            text = f"<{', '.join([f'{type_name(dtype)} {text}'] * lanes)}>"
+        return Register(self, dtype, lanes, text)
 
     def vector(self, scalars: Sequence[Register], lanes: int) -> Register:
         vector = self.constant(0, scalars[0].dtype, lanes)

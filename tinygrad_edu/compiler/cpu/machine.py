@@ -1,12 +1,40 @@
-"""The processor, and the call to LLVM that makes machine code for it."""
+"""The processor, and the call to LLVM that makes machine code for it.
+
+llvmlite is imported on first use, so that the rest of the package works where it is missing.
+"""
 
 import functools
 import threading
 from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
+_lock = threading.Lock()  # an LLVM context is not thread-safe
 
-_lock = threading.Lock()  # LLVM's global context is not thread-safe
+
+@functools.cache
+def llvm() -> Any:
+    """llvmlite's binding to LLVM, ready to make code for this processor."""
+    import llvmlite.binding as binding
+
+    binding.check_jit_execution()  # some systems forbid a program to run code that it has written
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding
+
+
+@functools.cache
+def _context() -> Any:
+    """Where LLVM keeps our types and constants. We have our own, since Numba may be using the global one."""
+    if llvm().llvm_version_info[0] == 15:
+        # llvmlite 0.44, which Numba 0.61 needs, reads the type `ptr` only in a context made with this flag.
+        return llvm().ContextRef(llvm().ffi.lib.LLVMPY_ContextCreate(True))
+    return llvm().create_context()
+
+
+def parse(ir: str) -> Any:
+    """The LLVM module that the text `ir` describes."""
+    module = llvm().parse_assembly(ir, _context())
+    module.verify()
+    return module
 
 
 class Target(NamedTuple):
@@ -24,16 +52,14 @@ class Target(NamedTuple):
         return 16 if self.triple.startswith("x86") and self.vector_bytes < 64 else 32
 
     def machine(self) -> Any:
-        return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=1, jit=True
-        )
+        family = llvm().Target.from_triple(self.triple)
+        return family.create_target_machine(self.cpu, self.features, opt=1, jit=True)
 
 
 @functools.cache
 def host() -> Target:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
+    features = llvm().get_host_cpu_features().flatten()
+    return Target(llvm().get_process_triple(), llvm().get_host_cpu_name(), features)
 
 
 def target() -> Target:
@@ -47,9 +73,7 @@ class Library:
     def __init__(self, ir: str) -> None:
         # The IR is already in vectors and registers, so no optimisation passes run: only code generation.
         with _lock:
-            module = llvm.parse_assembly(ir)
-            module.verify()
-            self._engine = llvm.create_mcjit_compiler(module, target().machine())
+            self._engine = llvm().create_mcjit_compiler(parse(ir), target().machine())
             self._engine.finalize_object()
 
     def address(self, function: str) -> int:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import RunPlain
+from ..errors import NoCompiler
 from ..ir.nodes import MISFIT, OVERLAP
 from . import machine, threads
 from .ir import I64, Code, Register, module
@@ -150,7 +150,8 @@ def _layout_is_known() -> bool:
     return (
         sys.implementation.name == "cpython"
         and (sys.maxsize, sys.byteorder) == (2**63 - 1, "little")
-        and ctypes.c_int32.from_address(id(array)).value == 2  # references: not so on free-threaded builds
+        # The count of references comes first, except on free-threaded builds. `getrefcount` counts its argument.
+        and ctypes.c_int32.from_address(id(array)).value == sys.getrefcount(holder[0]) - 1
         and [word(array, i) for i in (_TYPE, _DATA, _DTYPE)]
         == [id(np.ndarray), array.ctypes.data, id(array.dtype)]
         and [word(array, i, ctypes.c_int32) for i in (_NDIM, _FLAGS)] == [2, array.flags.num]
@@ -163,8 +164,14 @@ def _layout_is_known() -> bool:
 class Runtime:
     def __init__(self) -> None:
         if not _layout_is_known():
-            raise RunPlain("it needs a 64-bit CPython with the GIL")
-        self._library = library = machine.Library(source())
+            raise NoCompiler("the compiler needs a 64-bit CPython with the GIL")
+        try:  # this is the first code to be compiled, so it shows whether llvmlite works
+            self._library = library = machine.Library(source())
+        except Exception as error:
+            raise NoCompiler(
+                f"the compiler needs llvmlite 0.44 or later, which is missing or does not work here ({error}). "
+                "To get it, run: pip install --upgrade --only-binary :all: llvmlite"
+            ) from None
         pointer, number = ctypes.c_void_p, ctypes.c_int64
         # Giving up the GIL lets other threads run, but costs more than a short program does.
         self.begin_briefly = ctypes.PYFUNCTYPE(number, pointer, ctypes.py_object)(library.address("begin"))
