@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import History, Value, fit, jit, nn, optim, tanh, verify, viz
+from .compiler.cpu.runtime import runtime
+from .compiler.errors import NoCompiler
 from .ops import Array
 from .viz.picture import Picture
+from .viz.renderer import load_pygraphviz
 from .viz.style import FORWARD, INK, MUTED, RULE
 
 X, Y, RATE = [1.0, 2.0], [0.0], 1.0  # the worked example's input, target and learning rate
@@ -40,21 +43,17 @@ def run(out: Path) -> None:
     print(f"\nLargest difference from the δ formulas: {report.difference:.1e}")
 
     print("\n3. Training\n")
-    x, y = training_data()
-    trained = train(x, y, held_out=len(x) // 5)
-    losses, sizes = trained.history.loss, "-".join(map(str, trained.model.sizes))
-    print(
-        f"{EPOCHS} compiled epochs of a {sizes} network took the loss from {losses[0]:.3f} to {losses[-1]:.3f}."
-    )
-    print(f"Accuracy on {len(trained.y)} held-out examples: {trained.accuracy:.1%}")
-    plain, compiled = step_times(trained.model.sizes, x[:BATCH], y[:BATCH])
-    print(
-        f"One step on a batch of {BATCH}: plain {plain:.1f} µs, compiled {compiled:.1f} µs "
-        f"({plain / compiled:.1f} times as fast)"
-    )
+    trained = print_training()
 
     print("\n4. Pictures\n")
-    pictures = diagrams(trained)
+    worked = viz.explain(small_network(), X, Y, lr=RATE)
+    pictures: list[Entry] = [("explain.html", "The worked example, with every sum written out", worked)]
+    try:
+        load_pygraphviz()
+    except ImportError as error:
+        print(f"The diagrams and the stepper are left out: {error}")
+    else:
+        pictures += diagrams(trained)
     if find_spec("matplotlib"):
         pictures += plots(trained)
     else:
@@ -130,7 +129,7 @@ def training_data() -> tuple[Array, Array]:
     return (x / 16).astype(np.float32), y
 
 
-def train(x: Array, y: Array, held_out: int, rng: Any = 0) -> Run:
+def train(x: Array, y: Array, held_out: int, compile: bool = True, rng: Any = 0) -> Run:
     """Set `held_out` random examples aside, train a classifier on the rest, and score it on those."""
     rng = np.random.default_rng(rng)
     test, rest = np.split(rng.permutation(len(x)), [held_out])
@@ -138,10 +137,33 @@ def train(x: Array, y: Array, held_out: int, rng: Any = 0) -> Run:
     optimizer = optim.Adam(model.parameters(), lr=3e-3)
     history = fit(
         model, x[rest], y[rest], epochs=EPOCHS, batch_size=BATCH, optimizer=optimizer, rng=rng,
-        validation_data=(x[test], y[test]), compile=True,  # the held-out loss is only watched, for the plot
+        validation_data=(x[test], y[test]), compile=compile,  # the held-out loss is only watched, for the plot
     )  # fmt: skip
     accuracy = np.mean(model.predict(x[test]).argmax(axis=1) == y[test])
     return Run(model, history, x[test], y[test], float(accuracy))
+
+
+def print_training() -> Run:
+    """Train a classifier, and print how well it does and how long a step takes."""
+    try:
+        runtime()
+        can_compile = True
+    except NoCompiler as error:
+        print(f"Compiling is left out: {error}")
+        can_compile = False
+    x, y = training_data()
+    trained = train(x, y, held_out=len(x) // 5, compile=can_compile)
+    losses, sizes = trained.history.loss, "-".join(map(str, trained.model.sizes))
+    epochs = f"{EPOCHS} {'compiled' if can_compile else 'plain'} epochs"
+    print(f"{epochs} of a {sizes} network took the loss from {losses[0]:.3f} to {losses[-1]:.3f}.")
+    print(f"Accuracy on {len(trained.y)} held-out examples: {trained.accuracy:.1%}")
+    if can_compile:
+        plain, compiled = step_times(trained.model.sizes, x[:BATCH], y[:BATCH])
+        print(
+            f"One step on a batch of {BATCH}: plain {plain:.1f} µs, compiled {compiled:.1f} µs "
+            f"({plain / compiled:.1f} times as fast)"
+        )
+    return trained
 
 
 def step_times(sizes: list[int], x: Array, y: Array) -> tuple[float, float]:
@@ -168,7 +190,7 @@ Entry = tuple[str, str, Picture]  # a file's name, a caption, and the picture
 
 
 def diagrams(trained: Run) -> list[Entry]:
-    """The pictures that need no Matplotlib."""
+    """The pictures that Graphviz renders."""
     model = small_network()
     loss = model.loss(X, Y)
     a, b = Value(2.0, name="a"), Value(-0.25, name="b")
@@ -177,10 +199,9 @@ def diagrams(trained: Run) -> list[Entry]:
     separate = viz.network(nn.MLP([3, 3, 1], "sigmoid", "regression", rng=0), [1, 0.5, -2], 1, "separate")
     large, x, y = trained.model, trained.x, trained.y
     return [
-        ("network.svg", "The worked example: z and a go forward, and δ comes back", viz.network(model, X, Y)),
+        ("network.svg", "The same pass: z and a go forward, and δ comes back", viz.network(model, X, Y)),
         ("graph.svg", "The same pass, as the engine recorded it", viz.graph(loss)),
         ("steps.html", "The same pass, one step at a time", viz.steps(loss)),
-        ("explain.html", "The same pass, with every sum written out", viz.explain(model, X, Y, lr=RATE)),
         ("graph_scalars.svg", "Scalars: a and c are used twice, so their gradients are sums", scalars),
         ("network_separate.svg", "A 3-3-1 network, with b apart from W", separate),
         ("network_trained.svg", "The trained network, on a held-out example", viz.network(large, x[0], y[0])),

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import graphviz
-import pygraphviz
+
+from .renderer import render
 
 _PNG_DPI, _PNG_INCHES = 192, 40  # sharp on a slide, and at most 7,680 pixels a side
 
@@ -43,10 +44,7 @@ class Drawing(Picture):
         self._engine: str = dot.engine
 
     def _render(self, format: str, **settings: Any) -> bytes:
-        # pygraphviz's wheel carries Graphviz as a library, so no `dot` program is needed.
-        graph = pygraphviz.AGraph(string=self.source)
-        graph.graph_attr.update(settings)
-        return bytes(graph.draw(format=format, prog=self._engine))
+        return render(self.source, self._engine, format, **settings)
 
     def svg(self) -> str:
         """The picture as SVG text, ready for a file or to be put inside an HTML page."""
