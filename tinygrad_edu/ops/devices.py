@@ -22,7 +22,11 @@ def load_cupy() -> Any:
     try:
         return require("cupy", extra="cuda13")
     except ImportError as error:
-        raise ImportError(f'{error}, or ".[cuda12]" if nvidia-smi shows CUDA 12') from error.__cause__
+        raise ImportError(
+            f'{error}, or ".[cuda12]" if nvidia-smi shows CUDA 12. Those bring the CUDA libraries too. To use a '
+            "CUDA Toolkit that you have, install cupy-cuda13x or cupy-cuda12x instead, to match nvcc --version. "
+            "CuPy's packages conflict, so uninstall any other first"
+        ) from error.__cause__
 
 
 def move(x: Array, device: str) -> Array:
@@ -38,7 +42,7 @@ def move(x: Array, device: str) -> Array:
     except RuntimeError as error:
         raise RuntimeError(
             f"CuPy cannot use a GPU here ({error}). Check that nvidia-smi lists one, and that its CUDA version is "
-            "no older than that of the extra you installed, cuda12 or cuda13; or stay on 'cpu'"
+            "no older than that of your CuPy package, cupy-cuda12x or cupy-cuda13x; or stay on 'cpu'"
         ) from error
 
 
