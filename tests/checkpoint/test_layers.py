@@ -42,8 +42,8 @@ POWER = te.Op("power", lambda x, n=2: x**n, lambda g, out, x, n=2: g * n * x ** 
 # The endings in one row compute the same function, and no two rows do.
 ENDINGS = {
     "none": [[], [nn.Identity()], [nn.Dropout(0.1)], [nn.Dropout(0.5)], [nn.Sequential()]],
-    "relu": [[nn.ReLU()], [te.relu], [nn.Activation(te.relu)], [nn.ReLU(), nn.Dropout()]],
-    "tanh": [[nn.Tanh()], [np.tanh]],
+    "relu": [[nn.ReLU()], [te.relu], [te.Tensor.relu], [nn.Activation(te.relu)], [nn.ReLU(), nn.Dropout()]],
+    "tanh": [[nn.Tanh()], [np.tanh], [te.Tensor.tanh], [te.jit(te.tanh)]],
     "tanh twice": [[nn.Tanh(), nn.Tanh()], [nn.Tanh()] * 2],
     "leaky": [[nn.LeakyReLU()], [te.leaky_relu]],
     "leaky 0.5": [

@@ -15,7 +15,7 @@ import os, sys
 import tinygrad_edu as te
 from tests.train.models import mlp
 
-os.fsync = lambda descriptor: input("written\\n")
+os.fsync = lambda descriptor: input("written\\n") == "die" and os.kill(os.getpid(), 9)
 te.save(sys.argv[1], mlp(rng=5))
 """
 
@@ -27,7 +27,7 @@ def assert_holds(path, seed):
 
 @pytest.fixture
 def paused_save(path):
-    """Another process, which has written its temporary file and waits for a line of input before renaming it."""
+    """Another process, which has written its temporary file and waits to be told to go on or to die."""
     command = [sys.executable, "-c", PAUSED_SAVE, path]
     with subprocess.Popen(
         command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -39,8 +39,7 @@ def paused_save(path):
 
 @pytest.mark.parametrize("name", ["model.safetensors", "next epoch.safetensors"])
 def test_the_next_save_removes_what_a_killed_save_left_and_nothing_else(name, paused_save, path):
-    paused_save.kill()
-    paused_save.wait()
+    paused_save.communicate("die\n")
     assert len(list(path.parent.glob("*.tmp"))) == 1 and not path.exists()
     others = [path.with_name(other) for other in (".0123456789abcdef.tmp", ".a.lock", ".a.tmp")]
     for other in others:

@@ -234,6 +234,12 @@ def test_column_names_go_with_the_weights(names, path):
     assert (loaded.feature_names, loaded[0].feature_names) == (names, ["inner"])
 
 
+def test_column_names_that_json_cannot_hold_are_shown(path):
+    (model := mlp()).feature_names = [{"a"}]
+    with pytest.raises(ValueError, match=r"cannot hold \{'a'\}"):
+        te.save(path, model)
+
+
 def test_a_file_that_knows_nothing_of_column_names_leaves_them_alone(path):
     safetensors.numpy.save_file(mlp().state_dict(), path)
     (model := mlp()).feature_names = list("abcd")

@@ -31,7 +31,7 @@ def encode(arrays: dict[str, Array], note: dict[str, Any]) -> bytes:
             )
     # safetensors takes the bytes as they lie in memory, so they must be in C order.
     arrays = {name: np.asarray(a, a.dtype.name, order="C") for name, a in arrays.items()}
-    text = json.dumps(note, default=lambda array: array.tolist())
+    text = json.dumps(note, default=_as_list)
     return safetensors.numpy.save(
         arrays, {_VERSION: VERSION, _NOTE: text, _CHECKSUM: _checksum(arrays, text)}
     )
@@ -64,6 +64,12 @@ def read(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
     ):
         raise ValueError("it is damaged: its contents do not match its checksum")
     return arrays, {**json.loads(metadata[_NOTE]), "version": metadata[_VERSION]}
+
+
+def _as_list(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise ValueError(f"a checkpoint cannot hold {value!r:.80}; use lists, strings and numbers")
+    return value.tolist()
 
 
 def _array(name: str, dtype: str, shape: list[int], data: bytes) -> Array:

@@ -7,11 +7,12 @@ its phrase is also listed as one that both must have.
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..engine import Tensor
 from ..nn import MLP, Activation, Module, Sequential
 from ..nn.activations import ACTIVATIONS
 from ..ops import Op
@@ -89,16 +90,17 @@ def _identify_module(layer: Module) -> tuple[str | None, dict[str, Any]]:
 
 def _identify_function(function: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name of a function, and the options that it is called with, defaults included."""
+    function = inspect.unwrap(function)  # te.jit(f) is f
     if isinstance(function, functools.partial):
         return _identify_function(function.func, function.keywords | options)
-    name, code = (
-        (function.name, function.forward)
-        if isinstance(function, Op)
-        else (getattr(function, "__name__", type(function).__name__), function)
-    )
-    arguments: Iterable[inspect.Parameter] = (
-        inspect.signature(code).parameters.values() if inspect.isfunction(code) else ()
-    )
+    if isinstance(function, Op):
+        name, function = function.name, function.forward
+    else:  # a method such as Tensor.relu goes by the name that it has in the class
+        methods = (name for name in _ACTIVATION_NAMES if getattr(Tensor, name, None) is function)
+        name = next(methods, getattr(function, "__name__", type(function).__name__))
+    if not inspect.isfunction(function):
+        return name, options
+    arguments = inspect.signature(function).parameters.values()
     return name, {a.name: a.default for a in arguments if a.default is not a.empty} | options
 
 

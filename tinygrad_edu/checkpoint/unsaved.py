@@ -16,7 +16,9 @@ _REACH = 5  # references to follow: enough for a list in an object, and few enou
 def check_complete(model: Module) -> None:
     """Raise a ValueError if saving `model` would leave out one of its weights."""
     saved = set(model.named_state().values())
-    members = list(model.find(object))
+    members = [
+        (name, member) for name, member in model.find(object) if not isinstance(member, int | float | str)
+    ]
     seen = {id(member): member for _, member in members}
     for name, member in members:
         if isinstance(member, Parameter | Buffer):
