@@ -1,6 +1,7 @@
 """Files that earlier releases wrote open whole, and train on to the numbers that those releases computed."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from tinygrad_edu import nn, optim
 FIXTURES = Path(runs.__file__).parent
 each_file = pytest.mark.parametrize(
     "path",
-    [FIXTURES / "version1_runs" / f"{name}.safetensors" for name in runs.RUNS],
+    [FIXTURES / f"version{version}_runs" / f"{name}.safetensors" for version in (1, 2) for name in runs.RUNS],
     ids=lambda path: f"{path.parent.name}-{path.stem}",
 )
 
@@ -77,10 +78,11 @@ def test_version_1_files_refuse_other_activations_as_far_as_they_can_tell(name, 
     assert_refused(FIXTURES / "version1_runs" / f"{name}.safetensors", f"layer {position} is", model)
 
 
-def test_a_version_1_file_opens_without_the_parameter_that_it_never_held():
+@pytest.mark.parametrize(("version", "expected"), [(1, 5.0), (2, 2.0)])
+def test_a_parameter_outside_the_model_is_restored_if_the_version_holds_it(version, expected):
     model, temperature = nn.Linear(2, 1, rng=7), nn.Parameter(5.0)
     optimizer = optim.SGD([*model.parameters(), temperature], 0.1)
-    with pytest.warns(UserWarning, match="not in the model.*left as they are"):
-        te.load(FIXTURES / "version1_runs" / "outside_parameter.safetensors", model, optimizer)
+    with pytest.warns(UserWarning, match="left as they are") if version == 1 else nullcontext():
+        te.load(FIXTURES / f"version{version}_runs" / "outside_parameter.safetensors", model, optimizer)
     assert_same_state(model, nn.Linear(2, 1, rng=1))
-    assert (optimizer.lr, temperature.item()) == (0.25, 5)
+    assert (optimizer.lr, temperature.item()) == (0.25, expected)
