@@ -13,12 +13,13 @@ from ...engine.containers import leaves, map_leaves
 from ...ops import Array
 from ..ir.fuse import Task
 from ..ir.graph import Operand, Replay
-from ..ir.lower import Lowering
+from ..ir.lower import lower
 from ..ir.memory import Output, Plan
 from ..ir.nodes import BAD_VALUE, DONE, MISFIT, WRONG_ASSUMPTION, IRNode
+from ..ir.primitives import ASSUME
 from ..ir.slots import Slot
 from ..ir.trace import Call
-from . import emit
+from . import emit, tiles
 from .runtime import CONTIGUOUS, OWNS_DATA, SLOT_SHIFT, WRITEABLE, Expected, Instruction, Job, runtime
 
 _WORTH_SHARING = 12_000  # cycles in one kernel
@@ -31,7 +32,7 @@ class Program:
 
     def __init__(self, slots: list[Slot], calls: list[Call]) -> None:
         self.slots, self.runtime = slots, runtime()
-        graph = Lowering([slot.given for slot in slots if slot.given], calls)
+        graph = lower([slot.given for slot in slots if slot.given], calls, tiles.product)
         inputs = {i: graph.views[slot.given].node for i, slot in enumerate(slots) if slot.given}
         outputs = [
             Output(i, graph.views[s.result], s.source is not None) for i, s in enumerate(slots) if s.result
@@ -211,13 +212,13 @@ class Program:
     def _replayer(self, step: Task) -> Callable[[list[Any]], int]:
         call: Replay = step.root.info
         targets = [self._fetcher(Operand(node.view, "array"), writing=True) for node in call.results]
-        function = np.matmul if step.root.op == "matmul" else call.function
+        function, ufunc = call.function, call.primitive.ufunc
         flat = not call.kwargs and not any(isinstance(x, list | tuple | dict) for x in call.args)
         fetchers = map_leaves(self._fetcher, (call.args, call.kwargs))
-        if flat and isinstance(function, np.ufunc) and len(targets) == 1 and not step.can_fail:
+        if flat and ufunc and len(targets) == 1 and not call.can_fail:
 
             def in_place(arrays: list[Any]) -> int:
-                function(*[fetch(arrays) for fetch in fetchers[0]], out=targets[0](arrays))
+                ufunc(*[fetch(arrays) for fetch in fetchers[0]], out=targets[0](arrays))
                 return DONE
 
             return in_place
@@ -234,7 +235,7 @@ class Program:
                 return BAD_VALUE
             for target, result in zip(targets, results):
                 target(arrays)[...] = result
-            return WRONG_ASSUMPTION if step.root.op == "assume" and not results[0] else DONE
+            return WRONG_ASSUMPTION if call.primitive is ASSUME and not results[0] else DONE
 
         return replay
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..ir.graph import Graph
+from ..ir.lowering import require
 from ..ir.nodes import View
 from . import machine
 from .kernel import lanes_for, power_of_two
@@ -68,13 +69,12 @@ def _suits_blas(m: int, k: int, n: int) -> bool:
     return m * k * n > 1 << (26 if min(m, k, n) <= 12 else 24)
 
 
-def product(graph: Graph, a: View, b: View) -> View | None:
-    """The node for the product of two matrices, or None if it is one for BLAS."""
+def product(graph: Graph, a: View, b: View) -> View:
+    """The node for the product of two matrices. It declines those that BLAS does better."""
     (m, k), n = a.shape, b.shape[1]
     if k == 1:
         return graph.map("multiply", a.dtype, a, b)
-    if _suits_blas(m, k, n):
-        return None
+    require(not _suits_blas(m, k, n))
     ways = []
     for flipped, (left, right) in enumerate([(a, b), (b.T, a.T)]):  # C is also (Bᵀ Aᵀ)ᵀ
         for tile in _best_tiles(

@@ -12,9 +12,7 @@ from ...ops import Array
 from ..ir.nodes import DONE, MISFIT, OVERLAP
 from ..ir.slots import Slot
 from ..ir.trace import Call, Var, is_array
-from .script import Script, variables
-
-_CHECKS = {"assume", "checked", "in_bounds"}  # these run even if nothing uses their results
+from .script import Script
 
 
 class DeviceProgram:
@@ -103,8 +101,8 @@ class DeviceProgram:
             return ", ".join(name if n == 1 else f"{name} ×{n}" for name, n in counts) or "nothing"
 
         return (
-            f"through CuPy: {listed([call.name for call in self._calls if call.results[0].on_device])}\n"
-            f"on the host: {listed([call.name for call in self._calls if not call.results[0].on_device])}"
+            f"through CuPy: {listed([call.label for call in self._calls if call.out.on_device])}\n"
+            f"on the host: {listed([call.label for call in self._calls if not call.out.on_device])}"
         )
 
 
@@ -117,9 +115,9 @@ def _live(calls: list[Call], needed: set[Var]) -> list[Call]:
     """The calls that lead to something `needed`, that check something, or that move a random generator on."""
     live = []
     for call in reversed(calls):
-        reads = variables(call)
+        reads = call.reads
         draws = any(x.form == "generator" for x in reads)
-        if draws or call.name in _CHECKS or not needed.isdisjoint(call.results):
+        if draws or call.primitive.is_check or not needed.isdisjoint(call.results):
             live.append(call)
             needed.update(reads)
     return live[::-1]

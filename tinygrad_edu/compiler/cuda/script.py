@@ -8,12 +8,8 @@ import numpy as np
 from ...engine.containers import leaves, map_leaves
 from ...ops.devices import load_cupy, move
 from ..ir.nodes import BAD_VALUE, DONE, WRONG_ASSUMPTION
+from ..ir.primitives import ASSUME
 from ..ir.trace import Call, Var
-
-
-def variables(call: Call) -> list[Var]:
-    """What a call reads."""
-    return [x for x in leaves((call.args, call.kwargs)) if isinstance(x, Var)]
 
 
 class Script:
@@ -61,8 +57,8 @@ class Script:
 
     def _call(self, call: Call) -> list[str]:
         """If a call fails, so will the plain one that follows, and from where the function can catch the error."""
-        reads = variables(call)
-        if call.name == "assume":
+        reads = call.reads
+        if call.primitive is ASSUME:
             fetched = ", ".join(f"move({self._name(x)}, 'cpu')" for x in call.args)
             return [
                 f"if not {self._name(call.function)}({fetched}): return {WRONG_ASSUMPTION}, None",

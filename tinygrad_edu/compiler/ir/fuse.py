@@ -4,9 +4,8 @@ inside it never leave the processor's registers."""
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, squeezed
+from .primitives import ASSUME
 
 _MOST_FUSED = 100  # nodes in one loop; compiling takes more than linear time in this
 
@@ -33,12 +32,11 @@ class Task:
 
 
 def can_fail(node: IRNode) -> bool:
-    if node.kind == "replay":
-        is_numpys = node.info.function is getattr(np, node.op, None) and isinstance(
-            node.info.function, np.ufunc
-        )
-        return not (node.op in ("matmul", "copy") or (is_numpys and node.dtype.kind == "f"))
-    return node.op == "check"
+    return bool(node.info.can_fail if node.kind == "replay" else node.op == "check")
+
+
+def _is_assumption(node: IRNode) -> bool:
+    return bool(node.info.primitive is ASSUME if node.kind == "replay" else node.info == WRONG_ASSUMPTION)
 
 
 def _ancestors(nodes: Iterable[IRNode]) -> set[IRNode]:
@@ -53,7 +51,7 @@ def _ancestors(nodes: Iterable[IRNode]) -> set[IRNode]:
 def order(nodes: list[IRNode], results: Iterable[IRNode]) -> list[IRNode]:
     """The nodes that matter, with whatever can fail first: then a failure comes before any state is written."""
     failing = [node for node in nodes if can_fail(node)]
-    assumptions = [node for node in failing if node.info == WRONG_ASSUMPTION or node.op == "assume"]
+    assumptions = [node for node in failing if _is_assumption(node)]
     checks = [node for node in failing if node.kind == "map"]
     ordered: dict[IRNode, None] = {}
     for phase in map(_ancestors, (assumptions, checks, failing, results)):

@@ -1,23 +1,26 @@
 """Builds nodes. Asking twice for the same computation gives the same node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...ops import Function
 from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View
-from .trace import Var
+from .primitives import COPY
+from .trace import Primitive, Var
 
 
 @dataclass(eq=False)
 class Replay:
     """A call that NumPy will make. Its arguments hold an Operand wherever the trace had a Var."""
 
+    primitive: Primitive
     function: Function
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    results: list[IRNode]
+    can_fail: bool
+    results: list[IRNode] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -79,22 +82,17 @@ class Graph:
         """A new node that holds the entries of `x` in C order."""
         if x.dtype in NATIVE_TYPES and x.size:
             return self.new(_kind_of_copy(x), "copy", x.shape, x.dtype, (x,)).view
-        return self.replay("copy", np.copy, (Operand(x, "array"),), {}, [x], [x])[0]
+        return self.replay(
+            "copy", Replay(COPY, np.copy, (Operand(x, "array"),), {}, can_fail=False), [x], [x]
+        )[0]
 
     def packed(self, x: View) -> View:
         """`x` in C order, copied only if it has to be."""
         return x if x.is_whole else self.add(_kind_of_copy(x), "copy", x.shape, x.dtype, (x,))
 
     def replay(
-        self,
-        name: str,
-        function: Function,
-        args: Any,
-        kwargs: Any,
-        reads: list[View],
-        results: list[Var] | list[View],
+        self, name: str, call: Replay, reads: list[View], results: list[Var] | list[View]
     ) -> list[View]:
-        call = Replay(function, args, kwargs, [])
         for result in results:
             if call.results:
                 node = self.new("sibling", name, result.shape, result.dtype, (call.results[0].view,))

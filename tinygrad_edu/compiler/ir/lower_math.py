@@ -1,34 +1,19 @@
-"""Lowers NumPy's element-wise functions and Python's operators, with NumPy's own rules for the result's dtype."""
+"""Lowers the calls that compute: element-wise functions, reductions, products and checks."""
 
-import operator
-from typing import TYPE_CHECKING, Any
+import functools
+import math
+from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from .nodes import BAD_VALUE, NATIVE_TYPES, View
+from ...ops import Function
+from . import primitives as p
+from .lowering import Lowered, lowers, require
+from .nodes import BAD_VALUE, NATIVE_TYPES, WRONG_ASSUMPTION, View
 from .trace import Call, Var
 
-if TYPE_CHECKING:
-    from .lower import Lowering
-
-_OPERATORS = {
-    "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power", "neg": "negative", "pos": "positive",
-    "abs": "absolute", "and_": "bitwise_and", "or_": "bitwise_or", "xor": "bitwise_xor", "lt": "less",
-    "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
-}  # fmt: skip
-_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
-_FOR_ANY = _COMPARISONS | {"add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum"}
-_FOR_FLOATS = _FOR_ANY | {
-    "divide", "sqrt", "floor", "ceil", "trunc", "rint", "exp", "expm1", "log", "log1p", "tanh", "sign", "isnan",
-    "isinf", "isfinite",
-}  # fmt: skip
-_FOR_OTHERS = _FOR_ANY | {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
-_LOGICAL = {
-    "logical_and": "bitwise_and",
-    "logical_or": "bitwise_or",
-    "logical_xor": "bitwise_xor",
-    "logical_not": "invert",
-}
+_FLOATS, _WHOLE, _ANY = "f", "biu", "fbiu"  # kinds of dtype
 
 
 def _type_of(arg: Any, view: View) -> Any:
@@ -37,59 +22,98 @@ def _type_of(arg: Any, view: View) -> Any:
     return {"f": float, "i": int}.get(view.dtype.kind, view.dtype) if is_python else view.dtype
 
 
-def lower_ufunc(graph: "Lowering", call: Call, views: list[View]) -> View | None:
-    name, out = _OPERATORS.get(call.name, call.name), call.results[0]
-    ufunc = getattr(np, name, None)
-    if not isinstance(ufunc, np.ufunc) or ufunc.nin != len(views) or ufunc.nout != 1:
-        return None
-    if call.function is not ufunc and call.function is not getattr(operator, call.name, None):
-        return None  # SciPy has a log1p of its own, and np.emath a sqrt
-    if name in _LOGICAL:
-        return graph.map(_LOGICAL[name], bool, *(graph.cast(x, bool) for x in views))
-
+def _promoted(graph: Lowered, call: Call, ufunc: np.ufunc) -> list[View]:
+    """The call's arguments, cast to the one dtype that NumPy would compute in."""
+    out, views = call.out, [graph.operand(x) for x in call.args]
+    require(not (out.form == "python" and out.dtype.kind == "i"))  # Python's integers never overflow
     types = [_type_of(arg, view) for arg, view in zip(call.args, views)]
     if all(isinstance(kind, type) for kind in types):
         types = [view.dtype for view in views]
-    if out.form == "python" and out.dtype.kind == "i":  # Python's integers never overflow
-        return None
-    dtype, *others = ufunc.resolve_dtypes((*types, None))
-    if dtype not in NATIVE_TYPES or any(other != dtype for other in others[:-1]) or others[-1] != out.dtype:
-        return None
+    dtype, *others, result = ufunc.resolve_dtypes((*types, None))
+    require(dtype in NATIVE_TYPES and all(other == dtype for other in others) and result == out.dtype)
     for kind, view in zip(types, views):
-        if kind is int and dtype.kind in "iu" and dtype != np.int64:
-            if view.literal is None:
-                return None
-            np.array(int(view.literal), dtype)  # raises OverflowError, and so declines, if it does not fit
+        if kind is int and dtype.kind in "iu" and dtype != np.int64:  # it has to be known to fit
+            require(view.literal is not None and np.iinfo(dtype).min <= view.literal <= np.iinfo(dtype).max)
+    return [graph.cast(x, dtype) for x in views]
 
-    result = _compute(graph, name, out.dtype, *(graph.cast(x, dtype) for x in views))
-    if result and out.form == "python" and name in ("divide", "power"):
-        if out.random:
-            return None
-        # Where NumPy gives inf or NaN, Python raises.
+
+def _elementwise(ufunc: np.ufunc, kinds: str) -> Function:
+    """Register `compute(graph, call, *views)` as the lowering of `ufunc`, for dtypes of these kinds."""
+
+    def register(compute: Function) -> Function:
+        @lowers(p.UFUNCS[ufunc])
+        def lowering(graph: Lowered, call: Call, /, *args: Any) -> View:
+            views = _promoted(graph, call, ufunc)
+            require(views[0].dtype.kind in kinds)
+            return compute(graph, call, *views)  # type: ignore[no-any-return]
+
+        return compute
+
+    return register
+
+
+def _map(graph: Lowered, call: Call, *views: View) -> View:
+    """For a ufunc that every back end has as a `map` op of the same name."""
+    return graph.map(call.primitive.name, call.out.dtype, *views)
+
+
+for _kinds, _ufuncs in (
+    (_ANY, (np.add, np.subtract, np.negative, np.absolute, np.maximum, np.minimum)),
+    (_ANY, (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)),
+    (_FLOATS, (np.sqrt, np.exp, np.expm1, np.log, np.log1p, np.tanh)),
+    (_FLOATS, (np.floor, np.ceil, np.trunc, np.rint, np.sign, np.isnan, np.isinf, np.isfinite)),
+    (_WHOLE, (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)),
+):
+    for _ufunc in _ufuncs:
+        _elementwise(_ufunc, _kinds)(_map)
+
+_elementwise(np.positive, _ANY)(lambda graph, call, x: x)
+_elementwise(np.square, _ANY)(lambda graph, call, x: graph.map("multiply", x.dtype, x, x))
+
+
+@_elementwise(np.multiply, _ANY)
+def _multiply(graph: Lowered, call: Call, x: View, y: View) -> View:
+    for a, b in ((x, y), (y, x)):
+        if a.dtype.kind == "f" and b.literal == 1:
+            return a.broadcast(call.out.shape)
+    return _map(graph, call, x, y)
+
+
+@_elementwise(np.reciprocal, _FLOATS)
+def _reciprocal(graph: Lowered, call: Call, x: View) -> View:
+    return graph.map("divide", x.dtype, graph.constant(1, x.dtype), x)
+
+
+def _as_in_python(graph: Lowered, call: Call, result: View) -> View:
+    """Where NumPy's division and powers give inf or NaN, Python's raise an error."""
+    if call.out.form == "python":
+        require(not call.out.random)
         graph.check(graph.map("isfinite", bool, result), BAD_VALUE)
     return result
 
 
-def _compute(graph: "Lowering", name: str, dtype: Any, x: View, *others: View) -> View | None:
-    is_float = x.dtype.kind == "f"
-    if name == "positive":
-        return x
-    if name == "square":
-        return graph.map("multiply", dtype, x, x)
-    if is_float and name == "multiply":
-        for a, b in ((x, others[0]), (others[0], x)):
-            if b.literal == 1:
-                return a.broadcast(np.broadcast_shapes(a.shape, b.shape))
-    if is_float and name == "reciprocal":
-        return graph.map("divide", dtype, graph.constant(1, dtype), x)
-    if is_float and name == "logaddexp":
-        return _logaddexp(graph, x, others[0])
-    if is_float and name == "power":
-        return _power(graph, x, others[0])
-    return graph.map(name, dtype, x, *others) if name in (_FOR_FLOATS if is_float else _FOR_OTHERS) else None
+@_elementwise(np.divide, _FLOATS)
+def _divide(graph: Lowered, call: Call, x: View, y: View) -> View:
+    return _as_in_python(graph, call, _map(graph, call, x, y))
 
 
-def _logaddexp(graph: "Lowering", x: View, y: View) -> View:
+@_elementwise(np.power, _FLOATS)
+def _power(graph: Lowered, call: Call, x: View, exponent: View) -> View:
+    n = exponent.literal if exponent.shape == () else None
+    if n == 0.5:
+        result = graph.map("sqrt", x.dtype, x)
+    elif n == -1:
+        result = _reciprocal(graph, call, x)
+    elif n in (1, 2, 3, 4):
+        result = functools.reduce(functools.partial(graph.map, "multiply", x.dtype), [x] * int(n))
+    else:  # the C library's pow takes one number at a time, so on long arrays NumPy is no slower
+        require(max(x.size, exponent.size) <= 64)
+        result = _map(graph, call, x, exponent)
+    return _as_in_python(graph, call, result)
+
+
+@_elementwise(np.logaddexp, _FLOATS)
+def _logaddexp(graph: Lowered, call: Call, x: View, y: View) -> View:
     """max(x, y) + log(1 + exp(-|x - y|)), where two equal infinities count as 0 apart."""
     dtype, zero = x.dtype, graph.constant(0, x.dtype)
     term = graph.map("where", dtype, graph.map("equal", bool, x, y), zero, graph.map("subtract", dtype, x, y))
@@ -98,16 +122,77 @@ def _logaddexp(graph: "Lowering", x: View, y: View) -> View:
     return graph.map("add", dtype, graph.map("maximum", dtype, x, y), term)
 
 
-def _power(graph: "Lowering", x: View, exponent: View) -> View | None:
-    n = exponent.literal if exponent.shape == () else None
-    if n == 0.5:
-        return graph.map("sqrt", x.dtype, x)
-    if n == -1:
-        return graph.map("divide", x.dtype, graph.constant(1, x.dtype), x)
-    if n in (1, 2, 3, 4):
-        result = x
-        for _ in range(int(n) - 1):
-            result = graph.map("multiply", x.dtype, result, x)
-        return result
-    # The C library's pow takes one number at a time, so on long arrays NumPy is no slower.
-    return graph.map("power", x.dtype, x, exponent) if max(x.size, exponent.size) <= 64 else None
+_LOGICAL = {
+    p.UFUNCS[np.logical_and]: "bitwise_and",
+    p.UFUNCS[np.logical_or]: "bitwise_or",
+    p.UFUNCS[np.logical_xor]: "bitwise_xor",
+    p.UFUNCS[np.logical_not]: "invert",
+}
+
+
+@lowers(*_LOGICAL)
+def _logical(graph: Lowered, call: Call, /, *args: Any) -> View:
+    return graph.map(_LOGICAL[call.primitive], bool, *(graph.operand(x, bool) for x in args))
+
+
+@lowers(p.WHERE)
+def _where(graph: Lowered, call: Call, condition: Any, x: Any, y: Any, /) -> View:
+    choices = graph.operand(x, call.out.dtype), graph.operand(y, call.out.dtype)
+    return graph.map("where", call.out.dtype, graph.operand(condition, bool), *choices)
+
+
+@lowers(p.CLIP)
+def _clip(graph: Lowered, call: Call, x: Any, low: Any, high: Any, /) -> View:
+    dtype = call.out.dtype
+    require(dtype.kind == "f")
+    view = graph.operand(x, dtype)
+    for op, bound in (("maximum", low), ("minimum", high)):
+        view = view if bound is None else graph.map(op, dtype, view, graph.operand(bound, dtype))
+    return view
+
+
+_COMBINE = {
+    p.SUM: "add",
+    p.MEAN: "add",
+    p.MAX: "maximum",
+    p.MIN: "minimum",
+    p.ANY: "maximum",
+    p.ALL: "minimum",
+}
+
+
+@lowers(*_COMBINE)
+def _reduce(graph: Lowered, call: Call, x: Any, /, axis: Any = None, *, keepdims: Any = False) -> View:
+    out, view = call.out, graph.operand(x, call.out.dtype)
+    given = () if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    require(all(isinstance(i, int | np.integer) for i in given) and isinstance(keepdims, bool))
+    ndim = len(view.shape)
+    axes = tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(given, ndim)
+    if (count := math.prod(view.shape[i] for i in axes)) == 1:
+        return graph.reshaped(view, out.shape)
+    total = graph.add("reduce", _COMBINE[call.primitive], out.shape, out.dtype, (view,), axes)
+    if call.primitive is p.MEAN:
+        return graph.map("divide", out.dtype, total, graph.constant(count, out.dtype))
+    return total
+
+
+@lowers(p.MATMUL, p.DOT)
+def _product(graph: Lowered, call: Call, a: Any, b: Any, /) -> View:
+    left, right = graph.operand(a, call.out.dtype), graph.operand(b, call.out.dtype)
+    require(call.out.dtype.kind == "f" and left.shape and len(right.shape) in (1, 2))
+    k = left.shape[-1]
+    result = graph.multiply(graph, graph.reshaped(left, (-1, k)), graph.reshaped(right, (k, -1)))
+    return graph.reshaped(result, call.out.shape)
+
+
+@lowers(p.CHECKED)
+def _checked(graph: Lowered, call: Call, values: Any, valid: Any, /, message: str) -> View:
+    require(not call.out.random)  # checks run first, and that would change the order of the draws
+    graph.check(graph.operand(valid), BAD_VALUE)
+    return graph.operand(values)
+
+
+@lowers(p.ASSUME)
+def _assume(graph: Lowered, call: Call, value: Any, expected: Any, /) -> View:
+    graph.check(graph.map("same_bits", bool, graph.operand(value), graph.operand(expected)), WRONG_ASSUMPTION)
+    return graph.constant(True)

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ...engine.arrays import same_bits
+from ...engine.containers import leaves
 from ...ops import Function
 from ...ops.devices import device_of
 from ...ops.op import Wrapper
@@ -38,20 +38,55 @@ class Var:
         return cls(value.shape, value.dtype, "array", settled, random, device_of(value) == "cuda")
 
 
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """One kind of call, with all that the compiler knows about it. They are declared in `primitives.py`."""
+
+    name: str
+    functions: tuple[Function, ...] = ()  # the functions, operators and methods that mean it
+    # For tracing:
+    about_types: bool = False  # it looks only at shapes and dtypes, so there is nothing to record
+    is_like: bool = False  # it takes only a shape and a dtype from its first argument
+    shaped_by_data: bool = False  # the shape of its result depends on the values in its arrays
+    shaped_by_numbers: bool = False  # a whole number after its first argument is a length or an axis
+    takes_order: bool = False  # given the order "A" or "K", its result depends on the layout in memory
+    writes: int | None = None  # the position of the argument that it writes into
+    writes_unless_copying: bool = False  # given copy=False, it writes into its first argument, and returns it
+    runs_plain: bool = False  # it has an effect that no trace holds, so the function has to run uncompiled
+    is_whole_op: bool = False  # it is a built-in op's forward function, and is not traced into
+    runs_user_code: bool = False  # its function is the user's, and may read state of its own
+    # For running:
+    is_check: bool = False  # it has to run even if nothing uses its result
+    can_fail: bool = True  # with the traced shapes and dtypes, it may still raise, or give another shape
+    ufunc: np.ufunc | None = None  # the ufunc that computes it, which can write straight into a buffer
+
+
 @dataclass(eq=False, slots=True)
 class Call:
     """`results = function(*args, **kwargs)`, where a Var may stand anywhere among the arguments."""
 
-    name: str
+    primitive: Primitive
+    label: str  # what messages call it; nothing else depends on this
     function: Function
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Var]
 
+    @property
+    def reads(self) -> list[Var]:
+        return [x for x in leaves((self.args, self.kwargs)) if isinstance(x, Var)]
 
-def assume(value: Any, expected: Any) -> bool:
-    """The call that a trace makes to check that a value which it built in still holds."""
-    return bool(same_bits(np.asarray(value), np.asarray(expected)))
+    @property
+    def out(self) -> Var:
+        """The first result, which for most calls is the only one."""
+        return self.results[0]
+
+    @property
+    def can_fail(self) -> bool:
+        """A ufunc on floats never does. On integers it can, and so can an operator on Python's numbers."""
+        return self.primitive.can_fail and not (
+            self.function is self.primitive.ufunc and self.out.dtype.kind == "f"
+        )
 
 
 def is_array(x: Any) -> bool:

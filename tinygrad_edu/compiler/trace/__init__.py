@@ -1,7 +1,7 @@
 """Runs a function on tracers, and records what it does.
 
 recording   the calls so far, and the ways to give up
-calls       records one call (with replays, for calls that NumPy has no pure function for)
+calls       records one call, as its primitive says
 tracer      stands where an array would be, and has its operators and methods
 stand_ins   stand where `np`, `math`, `float`, or something untraceable would be
 contents    notices what is added to a list, a dict or an object

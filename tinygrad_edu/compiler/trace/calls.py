@@ -11,24 +11,12 @@ from ...engine.containers import leaves, map_leaves, rebuild
 from ...ops import Function
 from ...ops.devices import device_of
 from ...ops.op import Wrapper
-from ..errors import RunPlain, TraceError
-from ..ir.trace import Call, Var, assume, is_array
+from ..errors import TraceError
+from ..ir.primitives import ASSUME, OPAQUE, primitive_of
+from ..ir.replays import assume, written
+from ..ir.trace import Call, Primitive, Var, is_array
 from ..state.inspection import is_value
 from .recording import Recording
-from .replays import written
-
-_ABOUT_TYPES = {"shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj"}
-_SHAPED_BY_DATA = {
-    "nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "trim_zeros", "setdiff1d", "intersect1d",
-    "union1d",
-}  # fmt: skip
-# To these, a whole number says something about shapes. To others it is a number like any other.
-_SHAPED_BY_NUMBERS = {
-    "reshape", "broadcast_to", "tile", "repeat", "pad", "split", "array_split", "concatenate", "stack", "sum", "mean",
-    "max", "min", "transpose", "swapaxes", "moveaxis", "expand_dims", "squeeze", "random", "standard_normal",
-    "permutation", "zeros_like", "ones_like", "empty_like",
-}  # fmt: skip
-_WRITES_FIRST_ARGUMENT = {"copyto", "put", "place", "putmask", "fill_diagonal", "put_along_axis", "at"}
 
 
 class ViewOf(NamedTuple):
@@ -36,7 +24,8 @@ class ViewOf(NamedTuple):
 
     base: "Traced"
     var: Var  # the base's, at the time
-    name: str
+    primitive: Primitive
+    label: str
     function: Function
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -63,7 +52,7 @@ class Traced(Wrapper):
         if recording.paused and recording.in_this_thread:
             recording.touched.append(self)
         elif view and view.base.var is not view.var and recording.active:
-            again = record(view.base, view.name, view.function, *view.args, **view.kwargs)
+            again = record_as(view.base, view.primitive, view.label, view.function, view.args, view.kwargs)
             self._value, self._var, self.view_of = again._value, again._var, again.view_of
 
     @property
@@ -95,7 +84,9 @@ class Traced(Wrapper):
                 if not decides or var.form == "generator":
                     recording.decline(f"it {what}; a te.Op can wrap code that cannot be traced")
                 recording.refuse(what, "Choose with np.where, or return the value and use it outside.")
-            recording.add(Call("assume", assume, (var, snapshot(self.value)), {}, [Var.of(True, True)]))
+            recording.add(
+                Call(ASSUME, "assume", assume, (var, snapshot(self.value)), {}, [Var.of(True, True)])
+            )
         return self.value
 
     def overwrite(self, new: Any) -> Any:
@@ -143,49 +134,67 @@ def _as_count(x: Any) -> Any:
     return x.build_in("takes a shape or an axis from") if is_count and x.var.settled else x
 
 
-def record(tracer: Traced, name: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """`function(*args, **kwargs)`, noted in the recording that `tracer` belongs to."""
+def counts_built_in(kwargs: dict[str, Any]) -> dict[str, Any]:
+    """`kwargs`, with plain numbers in the keywords that decide a result's shape."""
+    return {key: _map(_as_count, x) if key in ("shape", "axis", "size") else x for key, x in kwargs.items()}
+
+
+def record(tracer: Traced, label: str, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, noted in the recording that `tracer` belongs to. `label` is for messages."""
+    return record_as(tracer, primitive_of(function), label, function, args, kwargs)
+
+
+def record_as(
+    tracer: Traced, primitive: Primitive, label: str, function: Function, args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """The same, given the call's primitive."""
     recording = tracer.recording
-    if not recording.active or name in _ABOUT_TYPES:
+    if not recording.active or primitive.about_types:
         values, options = _map(_value, (args, kwargs))
         return function(*values, **options)
-    if (where := _written_argument(name, args, kwargs)) is not None:
-        return _record_write(tracer, name, function, where, args, kwargs)
-    if name in _SHAPED_BY_DATA or (name == "where" and len(args) == 1):
-        args, kwargs = built_in((args, kwargs), f"calls {name} on")
+    if primitive.runs_plain:
+        recording.decline(f"it calls {label}, whose effect no trace can repeat")
+    if (where := _written_argument(primitive, kwargs)) is not None:
+        target = _record_write(tracer, label, function, where, args, kwargs)
+        return target if primitive.writes is None else None
+    if primitive.shaped_by_data:
+        args, kwargs = built_in((args, kwargs), f"calls {label} on")
         return function(*args, **kwargs)
-    options = [*args[1:], kwargs.get("order")] if name in ("ravel", "flatten", "reshape") else []
-    if any(type(option) is str and option in "AaKk" for option in options):
-        raise RunPlain(f"it calls {name} with an order that depends on the layout in memory")
-    if name in _SHAPED_BY_NUMBERS:
+    if primitive.takes_order and any(type(x) is str and x in "AaKk" for x in (*args, kwargs.get("order"))):
+        recording.decline(f"it calls {label} with an order that depends on the layout in memory")
+    if primitive.shaped_by_numbers:
         args = (*args[:1], *_map(_as_count, args[1:]))
-    for key in kwargs.keys() & {"shape", "axis", "size"}:
-        kwargs[key] = _map(_as_count, kwargs[key])
-    return _record_pure(tracer, name, function, args, kwargs)
+    return _record_pure(tracer, primitive, label, function, args, counts_built_in(kwargs))
 
 
-def _record_pure(tracer: Traced, name: str, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+def _record_pure(
+    tracer: Traced, primitive: Primitive, label: str, function: Function, args: Any, kwargs: dict[str, Any]
+) -> Any:
     recording = tracer.recording
     given: list[Any] = []
     _map(given.append, (args, kwargs))
     values, options = _map(_value, (args, kwargs))
     with recording.pause():
         result = function(*values, **options)
-    callbacks = [function] * name.startswith("op ") + [x for x in given if _is_callback(x)]
-    if callbacks:
-        recording.check_callbacks(name, callbacks)
+    if callbacks := [function] * primitive.runs_user_code + [x for x in given if _is_callback(x)]:
+        recording.check_callbacks(label, callbacks)
 
     tracers = [x for x in given if is_traced(x)]
     constant = not callbacks and all(x.var.constant for x in tracers)
-    outputs = [_wrap(tracer, name, value, tracers, constant) for value in leaves(result) or [None]]
+    sources = tracers[1:] if primitive.is_like and args and is_traced(args[0]) else tracers
+    outputs = [_wrap(tracer, label, value, sources, constant) for value in leaves(result) or [None]]
     for i, output in enumerate(outputs):
         for base in tracers if is_traced(output) else ():
             if _share_memory(output._value, base._value):
-                how = (name, function) if len(outputs) == 1 else ("part", _one_result(function, i))
+                how = (
+                    (primitive, label, function)
+                    if len(outputs) == 1
+                    else (OPAQUE, "part", _one_result(function, i))
+                )
                 output.view_of = output.view_of or ViewOf(base, base.var, *how, args, kwargs)
     if not constant:
         inputs = _map(_recorded, (args, kwargs))
-        recording.add(Call(name, function, inputs[0], inputs[1], [x._var for x in outputs]))
+        recording.add(Call(primitive, label, function, inputs[0], inputs[1], [x._var for x in outputs]))
     return rebuild(result, outputs)
 
 
@@ -207,38 +216,28 @@ def _one_result(function: Function, position: int) -> Function:
     return lambda *args, **kwargs: leaves(function(*args, **kwargs))[position]
 
 
-def _wrap(tracer: Traced, name: str, value: Any, sources: list[Traced], constant: bool) -> Any:
+def _wrap(tracer: Traced, label: str, value: Any, sources: list[Traced], constant: bool) -> Any:
     """The tracer for one result of a call. A constant needs one only if it can be written to."""
     is_number = type(value) in (bool, int, float) or getattr(value, "dtype", np.dtype("O")).kind in "biufc"
     if constant and not (is_number and is_array(value)):
         return value
     if not is_number:
-        tracer.recording.decline(f"it calls {name}, which gives no numbers")
-    if name.endswith("_like"):  # the first argument gives only its shape and dtype
-        sources = sources[1:]
+        tracer.recording.decline(f"it calls {label}, which gives no numbers")
     var = Var.of(value, all(x.var.settled for x in sources), any(x.var.random for x in sources))
     var.constant = constant
     return type(tracer)(tracer.recording, value, var)
 
 
-def _written_argument(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | str | None:
+def _written_argument(primitive: Primitive, kwargs: dict[str, Any]) -> int | str | None:
     """The position or keyword of the argument that a call writes into, if there is one."""
     if kwargs.get("out") is not None:
         return "out"
-    if name == "nan_to_num" and not kwargs.get("copy", True):
-        return 0
-    return (
-        1
-        if name == "shuffle"
-        else 0
-        if name in _WRITES_FIRST_ARGUMENT or name.endswith(" in place")
-        else None
-    )
+    return 0 if primitive.writes_unless_copying and not kwargs.get("copy", True) else primitive.writes
 
 
 def _record_write(
     tracer: Traced,
-    name: str,
+    label: str,
     function: Function,
     where: int | str,
     args: tuple[Any, ...],
@@ -247,8 +246,7 @@ def _record_write(
     """A trace has no writes: the call writes into a copy, and the tracer takes that as its value."""
     target: Any = kwargs[where] if isinstance(where, str) else args[where] if where < len(args) else None
     if not is_traced(target):
-        tracer.recording.decline(f"it writes with {name} into an array that the trace does not follow")
+        tracer.recording.decline(f"it writes with {label} into an array that the trace does not follow")
     write = written(function, where)
-    new = record(tracer, f"{name}, writing", lambda args, kwargs: write(*args, **kwargs), args, kwargs)
-    target.overwrite(new)
-    return target if where == "out" or name == "nan_to_num" else None
+    new = record(tracer, f"{label}, writing", lambda args, kwargs: write(*args, **kwargs), args, kwargs)
+    return target.overwrite(new)

@@ -238,7 +238,7 @@ class Capture:
                 return x.shape, x.dtype, hash(x.tobytes())
             return repr(x) if is_value(x) else type(x)
 
-        calls = [(call.name, call.args, call.kwargs, call.results) for call in self.calls]
+        calls = [(call.primitive, call.label, call.args, call.kwargs, call.results) for call in self.calls]
         inputs = [(given.var, given.mutated) for given in self.inputs]
         return list(map(describe, leaves((inputs, calls, self.result, [*self.writes.values()]))))
 

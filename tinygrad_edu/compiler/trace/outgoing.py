@@ -13,6 +13,7 @@ from ...engine import Tensor
 from ...engine.lifetime import DROPPED, own_attributes
 from ...ops import Array, Function, Op
 from ..errors import NotYet, RunPlain
+from ..ir.primitives import COPY, ONES_LIKE
 from ..ir.trace import Call, Var, is_array
 from ..state.inspection import is_transparent, is_trusted, is_value, slots_of
 from ..state.places import Place, set_attribute
@@ -124,7 +125,7 @@ class Outgoing:
         """`inputs` has, for the id of each tracer or tuple that was swapped in, the place that it was put in."""
         self._walk, self._recording, self._inputs = walk, recording, inputs
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
-        self._ones = {call.results[0] for call in recording.calls if call.name == "ones_like"}
+        self._ones = {call.results[0] for call in recording.calls if call.primitive is ONES_LIKE}
         self.copied: list[Any] = []  # the tracers that go out as new arrays
         self.vars: set[Var] = set()  # all that the program has to give out
         self.passed_on: list[Place] = []  # the inputs that go out as the very objects that came in
@@ -150,7 +151,7 @@ class Outgoing:
             return Computed(x.var, in_tensor)
         value = x.value if is_traced(x) else x
         var = Var.of(value, settled=True)
-        self._recording.add(Call("copy", np.copy, (value.copy(),), {}, [var]))
+        self._recording.add(Call(COPY, "copy", np.copy, (value.copy(),), {}, [var]))
         return Computed(var)
 
     def _new_recipe(self, x: Any) -> Recipe:

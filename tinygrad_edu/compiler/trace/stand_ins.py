@@ -16,6 +16,7 @@ from ...engine import Tensor
 from ...engine.containers import leaves, map_leaves
 from ...engine.mode import current
 from ...ops import Function
+from ..ir.primitives import primitive_of
 from ..ir.trace import Var, is_array
 from ..state.inspection import SCIENTIFIC, is_opaque, is_table, package_of
 from ..state.watching import own_class
@@ -92,7 +93,7 @@ def _first_tracer(tree: Any) -> Any:
 def _make(recording: Recording, function: Function, *args: Any, **kwargs: Any) -> Any:
     """A new array is a tracer, so that the function can fill it, or index it with a tracer."""
     if is_traced(kwargs.get("like")) or (
-        args and is_traced(args[0]) and function.__name__.endswith(("_like", "diag"))
+        args and is_traced(args[0]) and (primitive_of(function).is_like or function is np.diag)
     ):
         return function(*args, **kwargs)
     if function is np.full and len(args) > 1 and is_traced(args[1]):

@@ -11,11 +11,10 @@ from ...engine.arrays import snapshot
 from ...engine.containers import leaves, map_leaves
 from ...ops import Array, Function, Op
 from ...ops.devices import device_of
+from ..ir.primitives import BUILT_IN_OP, INDEX, USER_OP, primitive_of
+from ..ir.replays import Window, as_array_of, assigned, method, windowed
 from ..ir.trace import is_array
-from .calls import Traced, ViewOf, built_in, is_traced, record
-from .replays import Window, as_array_of, assigned, method, windowed
-
-_WHOLE_OPS = {"checked", "scatter_add", "add_parts"}  # built-in ops that later stages know by name
+from .calls import Traced, ViewOf, built_in, counts_built_in, is_traced, record, record_as
 
 
 def _outranks(x: Any) -> bool:
@@ -81,8 +80,7 @@ class Tracer(Traced):
         owner = self if hasattr(self._value, name) else self._numpy()
         if not callable(getattr(owner._value, name)):
             self.recording.decline(f"it reads .{name} of an array or a random generator")
-        label = f"{name} in place" if name in ("sort", "partition") else name
-        return functools.partial(record, self, label, method(name), owner)
+        return functools.partial(record, self, name, method(name), owner)
 
     def _numpy(self) -> Any:
         """A Python number has to become an array before the engine can treat it as one."""
@@ -123,7 +121,7 @@ class Tracer(Traced):
 
     def _entries_in_base(self, view: ViewOf) -> Any:
         """The index that picks this view's entries from its base. Viewing an array of positions shows which."""
-        if view.name == "getitem":
+        if view.primitive is INDEX:
             return view.args[1]
         base: Any = view.base
         numbers = np.arange(base.size, dtype=np.int64).reshape(base.shape)
@@ -131,8 +129,9 @@ class Tracer(Traced):
             map_leaves(lambda x: numbers if x is base else x, view[-2:]), "writes through"
         )
         positions = view.function(*args, **kwargs)
-        if view.name == "view" or not (np.may_share_memory(positions, numbers) and positions.flags.writeable):
-            self.recording.decline(f"it writes through a view made by {view.name}")
+        same_entries = positions.dtype == numbers.dtype and self.dtype == base.dtype  # not so for z.real
+        if not (same_entries and np.may_share_memory(positions, numbers) and positions.flags.writeable):
+            self.recording.decline(f"it writes through a view made by {view.label}")
         return np.unravel_index(positions, base.shape)
 
     def __getitem__(self, key: Any) -> Any:
@@ -159,11 +158,19 @@ class Tracer(Traced):
 
     def _apply(self, op: Op, inputs: Sequence[Array], options: dict[str, Any]) -> Array:
         """Trace into an op's forward function if that works, and otherwise replay the function whole."""
-        if self.recording.active and not (op.builtin and op.name in _WHOLE_OPS):
+        if op.builtin:
+            primitive, label, options = (
+                primitive_of(op.forward, BUILT_IN_OP),
+                op.name,
+                counts_built_in(options),
+            )
+        else:
+            primitive, label = USER_OP, f"op {op.name}"
+        if self.recording.active and not primitive.is_whole_op:
             result = self.recording.attempt(op.forward, *inputs, **options)
             if result is not None:
                 return result
-        return record(self, op.name if op.builtin else f"op {op.name}", op.forward, *inputs, **options)
+        return record_as(self, primitive, label, op.forward, tuple(inputs), options)
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(map(_outranks, inputs)):
@@ -171,7 +178,7 @@ class Tracer(Traced):
         if len(kwargs.get("out", ())) == 1:
             (kwargs["out"],) = kwargs["out"]
         if how != "__call__":
-            return record(self, how, getattr(ufunc, how), *inputs, **kwargs)
+            return record(self, how, getattr(np.ufunc, how), ufunc, *inputs, **kwargs)
         if [*kwargs] == ["out"] and is_traced(kwargs["out"]):
             result = ufunc(*inputs)
             if is_traced(result) and result.shape == kwargs["out"].shape:
@@ -183,7 +190,10 @@ class Tracer(Traced):
             return NotImplemented
         if not any(map(is_traced, leaves((args, kwargs)))):  # as in np.arange(n, like=tracer)
             return function(*args, **kwargs, **({"like": self._value} if is_array(self._value) else {}))
-        return record(self, function.__name__, function, *args, **kwargs)
+        label = function.__name__
+        if function is np.where and len(args) == 1:
+            function = np.nonzero
+        return record(self, label, function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.build_in("makes a plain NumPy array of", decides=False), dtype, copy=copy)

@@ -5,9 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...engine.arrays import same_bits
 from ...engine.containers import map_leaves
 from ...ops import Array, Function
-from ..ir.trace import is_array
+from .trace import is_array
+
+
+def assume(value: Any, expected: Any) -> bool:
+    """The call that a trace makes to check that a value which it built in still holds."""
+    return bool(same_bits(np.asarray(value), np.asarray(expected)))
 
 
 def assigned(array: Array, key: Any, value: Any) -> Array:
@@ -32,7 +38,7 @@ def written(function: Function, where: int | str) -> Function:
 
 @functools.cache
 def method(name: str) -> Function:
-    """The method `name`, as a function."""
+    """The method `name`, as a function. There is one such function for each name."""
     return lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
 
 

@@ -1,0 +1,150 @@
+"""Lowers the calls that move entries about and compute nothing: views, copies, indexing and joining."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...engine.containers import leaves
+from ...ops.indexing import ARRAY
+from . import primitives as p
+from .lowering import Decline, Lowered, lowers, require
+from .nodes import BAD_VALUE, View
+from .trace import Call, Var
+
+_MOST_PARTS = 4  # each is padded to the full size here; NumPy adds any number in linear time
+
+
+def _require_plain(*options: Any) -> None:
+    """The options of a view must be known when compiling, and may ask for no order but C's."""
+    require(not any(isinstance(x, Var) or (isinstance(x, str) and x != "C") for x in leaves(options)))
+
+
+@lowers(p.VIEW, p.RESHAPE)
+def _view(graph: Lowered, call: Call, x: Any, /, *args: Any, **kwargs: Any) -> View:
+    _require_plain(args, kwargs)
+    kwargs.pop("copy", None)  # a node is never written to, so a copy and a view are alike
+    return graph.viewed(graph.operand(x), lambda array: call.function(array, *args, **kwargs))
+
+
+@lowers(p.FLATTEN)
+def _flatten(graph: Lowered, call: Call, x: Any, /, order: Any = "C") -> View:
+    _require_plain(order)
+    return graph.reshaped(graph.operand(x), call.out.shape)
+
+
+@lowers(p.COPY, p.CAST)
+def _cast(graph: Lowered, call: Call, x: Any, /, dtype: Any = None, copy: bool = True) -> View:
+    view, dtype = graph.operand(x), call.out.dtype
+    if dtype.kind in "iu" and view.dtype != dtype:
+        # What NumPy does with a value that does not fit is its own affair.
+        require(dtype in (np.int32, np.int64) if view.dtype.kind == "f" else x.form != "python")
+    return graph.cast(view, dtype)
+
+
+@lowers(p.ITEM)
+def _item(graph: Lowered, call: Call, x: Any, /) -> View:
+    return graph.cast(graph.operand(x)._replace(shape=(), strides=()), call.out.dtype)
+
+
+@lowers(p.ZEROS_LIKE, p.ONES_LIKE)
+def _filled(graph: Lowered, call: Call, /, *args: Any, **kwargs: Any) -> View:
+    return graph.constant(call.primitive is p.ONES_LIKE, call.out.dtype).broadcast(call.out.shape)
+
+
+def _basic(key: Any) -> tuple[Any, ...] | None:
+    """A key of integers and slices, with a `...` so that it gives a view even of one entry. None for other keys."""
+    key = key if isinstance(key, tuple) else (key,)
+    if any(type(part) not in (int, slice, type(None), type(...)) for part in key):
+        return None
+    return key if ... in key else (*key, ...)
+
+
+def _are_whole_axes(parts: Any) -> bool:
+    return all(isinstance(part, slice) and part == slice(None) for part in parts)
+
+
+def _rows(graph: Lowered, rows: Any, n: int) -> View:
+    """Row numbers, checked to be in range, and with negative ones counted from the end."""
+    view = graph.operand(rows)
+    require(view.dtype.kind in "iu" and not (isinstance(rows, Var) and rows.random))
+    view, zero, limit = graph.cast(view, np.int64), graph.constant(0), graph.constant(n)
+    is_negative, from_end = graph.map("less", bool, view, zero), graph.map("add", np.int64, view, limit)
+    view = graph.map("where", np.int64, is_negative, from_end, view)
+    inside = graph.map("greater_equal", bool, view, zero), graph.map("less", bool, view, limit)
+    graph.check(graph.map("bitwise_and", bool, *inside), BAD_VALUE)
+    return graph.packed(view)
+
+
+@lowers(p.INDEX)
+def _index(graph: Lowered, call: Call, x: Any, key: Any, /) -> View:
+    table = graph.operand(x)
+    if basic := _basic(key):
+        return graph.viewed(table, operator.itemgetter(basic))
+    rows, *others = key if isinstance(key, tuple) else (key,)
+    require(table.shape and _are_whole_axes(others))
+    numbers = _rows(graph, rows, table.shape[0])
+    shape = numbers.shape + table.shape[1:]
+    return graph.add("gather", "gather", shape, table.dtype, (graph.packed(table), numbers))
+
+
+@lowers(p.SCATTER_ADD)
+def _scatter_add(graph: Lowered, call: Call, g: Any, /, *arrays: Any, key: Any, shape: Any) -> View:
+    out, values = call.out, graph.operand(g)
+    if not arrays:
+        return _assemble(graph, out, [(..., graph.constant(0, out.dtype)), (key, values)])
+    require(out.shape and key[0] is ARRAY and _are_whole_axes(key[1:]) and out.dtype.kind == "f")
+    numbers = _rows(graph, arrays[0], out.shape[0])
+    values = graph.packed(values.broadcast(numbers.shape + out.shape[1:]))
+    return graph.add("scatter", "scatter", out.shape, out.dtype, (values, numbers))
+
+
+@lowers(p.ADD_PARTS)
+def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]) -> View:
+    require(len(keys) <= _MOST_PARTS)
+    total = graph.operand(inputs[0])
+    for i, key in keys.items():
+        part = _scatter_add(graph, call, *inputs[i : i + 1 + key.count(ARRAY)], key=key, shape=call.out.shape)
+        total = graph.map("add", call.out.dtype, total, part)
+    return total
+
+
+def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]]) -> View:
+    """An array whose part `[key]` is `view`, for each pair in turn."""
+    blank = graph.new("assemble", "assemble", out.shape, out.dtype).view
+    places, views = [], []
+    for key, view in parts:
+        key = _basic(key)
+        place = blank.through(operator.itemgetter(key)) if key else None
+        if place is None or len(view.shape) > len(place.shape):
+            raise Decline
+        places.append((place.strides, place.offset))
+        views.append(graph.cast(view, out.dtype).broadcast(place.shape))
+    return graph.add("assemble", "assemble", out.shape, out.dtype, tuple(views), tuple(places))
+
+
+@lowers(p.ASSIGN)
+def _assign(graph: Lowered, call: Call, array: Any, key: Any, value: Any, /) -> View:
+    value = graph.operand(value)
+    require(call.out.dtype.kind == "f" or value.dtype == call.out.dtype)
+    return _assemble(graph, call.out, [(..., graph.operand(array)), (key, value)])
+
+
+def _axes_before(out: Var, arrays: Any, axis: Any) -> tuple[slice, ...]:
+    """The start of the key that puts one of `arrays` in its place along `axis`."""
+    require(isinstance(arrays, list | tuple) and isinstance(axis, int | np.integer))
+    return (slice(None),) * (axis % len(out.shape))  # type: ignore[no-any-return]
+
+
+@lowers(p.CONCATENATE)
+def _concatenate(graph: Lowered, call: Call, arrays: Any, /, axis: Any = 0) -> View:
+    parts, start, before = [], 0, _axes_before(call.out, arrays, axis)
+    for view in map(graph.operand, arrays):
+        parts.append(((*before, slice(start, start := start + view.shape[axis])), view))
+    return _assemble(graph, call.out, parts)
+
+
+@lowers(p.STACK)
+def _stack(graph: Lowered, call: Call, arrays: Any, /, axis: Any = 0) -> View:
+    before = _axes_before(call.out, arrays, axis)
+    return _assemble(graph, call.out, [((*before, i), graph.operand(x)) for i, x in enumerate(arrays)])

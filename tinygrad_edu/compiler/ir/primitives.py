@@ -1,0 +1,114 @@
+"""The vocabulary of a trace. Each primitive lists the functions, operators and methods that mean it.
+
+A call is recognised by the identity of its function. SciPy has a `log1p` too, and `np.emath` a `sqrt`: those, and
+whatever else is not declared here, are OPAQUE, and NumPy makes the same call again each time.
+"""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...ops import Function, indexing, losses
+from .replays import as_array_of, assigned, assume, method
+from .trace import Primitive
+
+DECLARED: dict[int, Primitive] = {}  # by the id of each function
+OPAQUE = Primitive("opaque")
+# Ops that could not be traced into. Most of them branch on values, as a check does.
+BUILT_IN_OP = Primitive("built-in op", is_check=True)
+USER_OP = Primitive("user's op", is_check=True, runs_user_code=True)
+
+
+def declare(name: str, *functions: Any, **facts: Any) -> Primitive:
+    """Make the primitive that a call of any of `functions` is recorded as."""
+    primitive = Primitive(name, functions, **facts)
+    DECLARED.update(dict.fromkeys(map(id, functions), primitive))
+    return primitive
+
+
+def primitive_of(function: Function, default: Primitive = OPAQUE) -> Primitive:
+    """What a call of `function` means."""
+    return DECLARED.get(id(function), default)
+
+
+# Element-wise functions: a primitive for each of NumPy's ufuncs, which its operator shares.
+_OPERATORS: dict[np.ufunc, Function] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul, np.divide: operator.truediv,
+    np.power: operator.pow, np.negative: operator.neg, np.positive: operator.pos, np.absolute: operator.abs,
+    np.floor_divide: operator.floordiv, np.remainder: operator.mod,
+    np.bitwise_and: operator.and_, np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor,
+    np.invert: operator.invert, np.equal: operator.eq, np.not_equal: operator.ne, np.less: operator.lt,
+    np.less_equal: operator.le, np.greater: operator.gt, np.greater_equal: operator.ge,
+}  # fmt: skip
+UFUNCS = {
+    ufunc: declare(ufunc.__name__, ufunc, _OPERATORS.get(ufunc, ufunc), ufunc=ufunc)
+    for ufunc in vars(np).values()
+    if isinstance(ufunc, np.ufunc) and not ufunc.signature
+}
+WHERE = declare("where", np.where)
+CLIP = declare("clip", np.clip, method("clip"))
+
+# Copies, and new arrays.
+COPY = declare("copy", np.copy, can_fail=False)
+CAST = declare("cast", np.astype, method("astype"), as_array_of, np.array, np.asarray)
+ITEM = declare("item", method("item"))
+ZEROS_LIKE = declare("zeros_like", np.zeros_like, np.empty_like, is_like=True, shaped_by_numbers=True)
+ONES_LIKE = declare("ones_like", np.ones_like, is_like=True, shaped_by_numbers=True)
+declare("full_like", np.full_like, is_like=True)
+
+# Views, and moving entries about.
+RESHAPE = declare("reshape", np.reshape, method("reshape"), shaped_by_numbers=True, takes_order=True)
+FLATTEN = declare("flatten", np.ravel, method("ravel"), method("flatten"), takes_order=True)
+VIEW = declare(  # these change only the strides and the offset
+    "view",
+    *(np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to, np.flip),
+    *(np.matrix_transpose, np.linalg.matrix_transpose, *map(method, ("transpose", "swapaxes", "squeeze"))),
+    shaped_by_numbers=True,
+)
+INDEX = declare("index", operator.getitem)
+ASSIGN = declare("assign", assigned)
+CONCATENATE = declare("concatenate", np.concatenate, shaped_by_numbers=True)
+STACK = declare("stack", np.stack, shaped_by_numbers=True)
+declare(
+    "spread", np.tile, np.repeat, method("repeat"), np.pad, np.split, np.array_split, shaped_by_numbers=True
+)
+SCATTER_ADD = declare("scatter_add", indexing.scatter_add.forward, is_whole_op=True)
+ADD_PARTS = declare("add_parts", indexing.add_parts.forward, is_whole_op=True)
+
+# Reductions and products.
+SUM = declare("sum", np.sum, method("sum"), shaped_by_numbers=True)
+MEAN = declare("mean", np.mean, method("mean"), shaped_by_numbers=True)
+MAX = declare("max", np.max, np.amax, method("max"), shaped_by_numbers=True)
+MIN = declare("min", np.min, np.amin, method("min"), shaped_by_numbers=True)
+ANY = declare("any", np.any, method("any"), shaped_by_numbers=True)
+ALL = declare("all", np.all, method("all"), shaped_by_numbers=True)
+MATMUL = declare("matmul", np.matmul, np.linalg.matmul, operator.matmul, ufunc=np.matmul, can_fail=False)
+DOT = declare("dot", np.dot, method("dot"))
+
+# Checks.
+ASSUME = declare("assume", assume, is_check=True)
+CHECKED = declare("checked", losses.checked.forward, is_check=True, is_whole_op=True)
+
+# Calls that the tracer has to treat with care.
+declare("draw", *map(method, ("random", "standard_normal", "permutation")), shaped_by_numbers=True)
+declare(
+    "type query",
+    *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj),
+    about_types=True,
+)
+declare(
+    "selection",
+    *(np.nonzero, np.flatnonzero, np.argwhere, np.compress, np.extract, np.trim_zeros),
+    *(np.unique, np.setdiff1d, np.intersect1d, np.union1d, method("nonzero"), method("compress")),
+    shaped_by_data=True,
+)
+declare(
+    "write",
+    *(np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis),
+    *map(method, ("put", "sort", "partition")),
+    writes=0,
+)
+declare("write to second", np.ufunc.at, method("shuffle"), writes=1)  # after the ufunc, or the generator
+declare("nan_to_num", np.nan_to_num, writes_unless_copying=True)
+declare("side effect", *map(method, ("resize", "setflags", "dump", "tofile")), runs_plain=True)
