@@ -16,8 +16,10 @@ from ..ops import Array, Function
 from .entry import MISS, PLAIN, Entry
 from .errors import NoCompiler, NotYet, RunPlain, TraceError
 from .state.attributes import OWN_TRACES
+from .state.guards import Guards
 from .state.inspection import is_table
 from .state.walk import REMEMBERED_OPS, Walk
+from .trace import errstate
 from .trace.capture import Capture
 
 MAX_TRACES = 8
@@ -29,6 +31,14 @@ _said: set[str] = set()  # why there is no compiler, once a warning has said so
 def _needs_graph(x: Any) -> bool:
     """Whether gradients have to flow into `x`, or a loss may look at the op that made it."""
     return isinstance(x, Tensor) and (bool(x._wanted) or x.op in REMEMBERED_OPS)
+
+
+def _require_lenient(guards: Guards) -> None:
+    """Guard `np.errstate`. Nearly always, the settings are the very ones that the trace was made under."""
+    settings, now, is_lenient = map(
+        guards.bind, (errstate.settings, errstate.settings(), errstate.is_lenient)
+    )
+    guards.add(f"({settings}() is {now} or {is_lenient}())", "np.errstate")
 
 
 class Compiled:
@@ -75,6 +85,8 @@ class Compiled:
         mode = current()
         if mode.tracing or mode.differentiating or mode.watching:  # the caller needs to see each op
             return False
+        if not errstate.is_lenient():
+            return False
         if any(map(is_table, arguments)):
             self._warn("it is given a DataFrame or a Series; pass .to_numpy() instead")
             return False
@@ -111,6 +123,7 @@ class Compiled:
                 if not self._varying:
                     raise
                 capture = self._capture(args, kwargs, assume_unused=False)
+        _require_lenient(capture.guards)
         entry = Entry(capture, self._lock)
         self._entries, self._latest, self._postponements = [entry, *self._entries], entry.call, 0
         self._reasons.append(reason)

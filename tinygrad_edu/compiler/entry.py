@@ -24,7 +24,7 @@ MISS, PLAIN = object(), object()  # the trace does not hold for this call; this 
 
 _TEMPLATE = """\
 def call(args, kwargs, run=run):
-    if current() != mode:
+    if current() is not mode and current() != mode:
         return MISS
     with lock:
         try:

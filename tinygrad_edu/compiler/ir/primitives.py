@@ -99,10 +99,12 @@ declare(
 )
 declare(
     "selection",
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.compress, np.extract, np.trim_zeros),
-    *(np.unique, np.setdiff1d, np.intersect1d, np.union1d, method("nonzero"), method("compress")),
+    *(np.nonzero, np.flatnonzero, np.argwhere, np.trim_zeros),
+    *(np.unique, np.setdiff1d, np.intersect1d, np.union1d, method("nonzero")),
     shaped_by_data=True,
 )
+declare("masking", np.compress, np.extract, mask=0)
+declare("masking by a method", method("compress"), mask=1)
 declare(
     "write",
     *(np.copyto, np.put, np.place, np.putmask, np.fill_diagonal, np.put_along_axis),

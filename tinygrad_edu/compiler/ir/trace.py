@@ -48,6 +48,7 @@ class Primitive:
     about_types: bool = False  # it looks only at shapes and dtypes, so there is nothing to record
     is_like: bool = False  # it takes only a shape and a dtype from its first argument
     shaped_by_data: bool = False  # the shape of its result depends on the values in its arrays
+    mask: int | None = None  # the position of an argument that picks the entries to keep
     shaped_by_numbers: bool = False  # a whole number after its first argument is a length or an axis
     takes_order: bool = False  # given the order "A" or "K", its result depends on the layout in memory
     writes: int | None = None  # the position of the argument that it writes into

@@ -16,6 +16,7 @@ from ..ir.primitives import ASSUME, OPAQUE, primitive_of
 from ..ir.replays import assume, written
 from ..ir.trace import Call, Primitive, Var, is_array
 from ..state.inspection import is_value
+from .errstate import is_lenient
 from .recording import Recording
 
 
@@ -32,66 +33,71 @@ class ViewOf(NamedTuple):
 
 
 class Traced(Wrapper):
-    """A value, with the Var that stands for it in the trace. `Tracer` gives this the methods of an array."""
+    """A value, with the Var that stands for it in the trace. `Tracer` gives this the methods of an array.
 
-    __slots__ = ("_value", "_var", "is_input", "recording", "view_of")
+    A tracer has no public name of its own: a field called `var` would hide the array's method.
+    """
+
+    __slots__ = ("_is_input", "_recording", "_value", "_var", "_view_of")
     _rank = 1
 
     def __init__(self, recording: Recording, value: Any, var: Var, is_input: bool = False) -> None:
         if isinstance(value, np.ndarray):  # whatever goes wrong, the caller's array is not written
             value = value.view(np.ndarray)
             value.flags.writeable = False
-        self.recording, self._value, self._var, self.is_input = recording, value, var, is_input
-        self.view_of: ViewOf | None = None
+        self._recording, self._value, self._var, self._is_input = recording, value, var, is_input
+        self._view_of: ViewOf | None = None
 
     def _refresh(self) -> None:
         """A view shows what has been written to its base since it was made."""
-        recording, view = self.recording, self.view_of
-        if recording.thread is None and not (self.is_input or self._var.constant):
+        recording, view = self._recording, self._view_of
+        if recording.thread is None and not (self._is_input or self._var.constant):
             raise TraceError("a value from inside a compiled function was kept outside it; return it instead")
         if recording.paused and recording.in_this_thread:
             recording.touched.append(self)
-        elif view and view.base.var is not view.var and recording.active:
+        elif view and var_of(view.base) is not view.var and recording.active:
             again = record_as(view.base, view.primitive, view.label, view.function, view.args, view.kwargs)
-            self._value, self._var, self.view_of = again._value, again._var, again.view_of
+            self._value, self._var, self._view_of = again._value, again._var, again._view_of
 
-    @property
-    def value(self) -> Any:
-        """What the plain run would have here."""
-        self._refresh()
-        return self._value
-
-    @property
-    def var(self) -> Var:
-        """What the trace has here."""
-        self._refresh()
-        return self._var
-
-    def base_of_views(self) -> "Traced":
-        """The tracer whose memory this one uses: itself, unless it is a view."""
-        return self.view_of.base.base_of_views() if self.view_of else self
-
-    def build_in(self, what: str, decides: bool = True) -> Any:
-        """The value itself. The trace then holds only while the value stays the same.
-
-        That is no use for data. If the data `decides` what the function does, no trace could repeat it. If it only
-        goes where tracers cannot follow, the function is sound, and can run plain.
-        """
-        recording = self.recording
-        if recording.active and not (var := self.var).constant:
-            if not var.settled or (recording.attempting and (var.form, var.dtype) != ("python", bool)):
-                what += " a value that depends on its array arguments or on a random draw"
-                if not decides or var.form == "generator":
-                    recording.decline(f"it {what}; a te.Op can wrap code that cannot be traced")
-                recording.refuse(what, "Choose with np.where, or return the value and use it outside.")
-            recording.add(
-                Call(ASSUME, "assume", assume, (var, snapshot(self.value)), {}, [Var.of(True, True)])
-            )
-        return self.value
-
-    def overwrite(self, new: Any) -> Any:
+    def _overwrite(self, new: Any) -> Any:
         """Do `self[...] = new`."""
         raise NotImplementedError
+
+
+def value_of(tracer: Traced) -> Any:
+    """What the plain run would have here."""
+    tracer._refresh()
+    return tracer._value
+
+
+def var_of(tracer: Traced) -> Var:
+    """What the trace has here."""
+    tracer._refresh()
+    return tracer._var
+
+
+def base_of(tracer: Traced) -> Traced:
+    """The tracer whose memory this one uses: itself, unless it is a view."""
+    return base_of(tracer._view_of.base) if tracer._view_of else tracer
+
+
+def build_in(tracer: Traced, what: str, decides: bool = True) -> Any:
+    """The tracer's value itself. The trace then holds only while the value stays the same.
+
+    That is no use for data. If the data `decides` what the function does, no trace could repeat it. If it only
+    goes where tracers cannot follow, the function is sound, and can run plain.
+    """
+    recording = tracer._recording
+    if recording.active and not (var := var_of(tracer)).constant:
+        if not var.settled or (recording.attempting and (var.form, var.dtype) != ("python", bool)):
+            what += " a value that depends on its array arguments or on a random draw"
+            if not decides or var.form == "generator":
+                recording.decline(f"it {what}; a te.Op can wrap code that cannot be traced")
+            recording.refuse(what, "Choose with np.where, or return the value and use it outside.")
+        recording.add(
+            Call(ASSUME, "assume", assume, (var, snapshot(value_of(tracer))), {}, [Var.of(True, True)])
+        )
+    return value_of(tracer)
 
 
 def is_traced(x: Any) -> bool:
@@ -110,19 +116,19 @@ def _map(function: Function, tree: Any) -> Any:
 
 def built_in(tree: Any, what: str) -> Any:
     """`tree`, with the value of each tracer built into the trace."""
-    return _map(lambda x: x.build_in(what) if is_traced(x) else x, tree)
+    return _map(lambda x: build_in(x, what) if is_traced(x) else x, tree)
 
 
 def _value(x: Any) -> Any:
     if type(x) is slice:
         return slice(*(end if end is None else operator.index(end) for end in (x.start, x.stop, x.step)))
-    return x.value if is_traced(x) else x
+    return value_of(x) if is_traced(x) else x
 
 
 def _recorded(x: Any) -> Any:
     """What a Call holds for the argument `x`."""
-    if is_traced(x) and not x.var.constant:
-        return x.var
+    if is_traced(x) and not var_of(x).constant:
+        return var_of(x)
     x = _value(x)
     if hasattr(x, "__array__") and not is_array(x) and not isinstance(x, np.generic | type):
         x = np.asarray(x)
@@ -130,8 +136,8 @@ def _recorded(x: Any) -> Any:
 
 
 def _as_count(x: Any) -> Any:
-    is_count = is_traced(x) and x.var.form in ("python", "scalar") and x.var.dtype.kind in "iu"
-    return x.build_in("takes a shape or an axis from") if is_count and x.var.settled else x
+    is_count = is_traced(x) and var_of(x).form in ("python", "scalar") and var_of(x).dtype.kind in "iu"
+    return build_in(x, "takes a shape or an axis from") if is_count and var_of(x).settled else x
 
 
 def counts_built_in(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -148,10 +154,14 @@ def record_as(
     tracer: Traced, primitive: Primitive, label: str, function: Function, args: Any, kwargs: dict[str, Any]
 ) -> Any:
     """The same, given the call's primitive."""
-    recording = tracer.recording
+    recording = tracer._recording
     if not recording.active or primitive.about_types:
         values, options = _map(_value, (args, kwargs))
         return function(*values, **options)
+    if not is_lenient():
+        recording.decline(
+            "it asks np.errstate to act on floating-point errors, which machine code does not report"
+        )
     if primitive.runs_plain:
         recording.decline(f"it calls {label}, whose effect no trace can repeat")
     if (where := _written_argument(primitive, kwargs)) is not None:
@@ -160,6 +170,8 @@ def record_as(
     if primitive.shaped_by_data:
         args, kwargs = built_in((args, kwargs), f"calls {label} on")
         return function(*args, **kwargs)
+    if (i := primitive.mask) is not None:
+        args = (*args[:i], *built_in(args[i : i + 1], f"calls {label} with a mask,"), *args[i + 1 :])
     if primitive.takes_order and any(type(x) is str and x in "AaKk" for x in (*args, kwargs.get("order"))):
         recording.decline(f"it calls {label} with an order that depends on the layout in memory")
     if primitive.shaped_by_numbers:
@@ -170,7 +182,7 @@ def record_as(
 def _record_pure(
     tracer: Traced, primitive: Primitive, label: str, function: Function, args: Any, kwargs: dict[str, Any]
 ) -> Any:
-    recording = tracer.recording
+    recording = tracer._recording
     given: list[Any] = []
     _map(given.append, (args, kwargs))
     values, options = _map(_value, (args, kwargs))
@@ -180,7 +192,7 @@ def _record_pure(
         recording.check_callbacks(label, callbacks)
 
     tracers = [x for x in given if is_traced(x)]
-    constant = not callbacks and all(x.var.constant for x in tracers)
+    constant = not callbacks and all(var_of(x).constant for x in tracers)
     sources = tracers[1:] if primitive.is_like and args and is_traced(args[0]) else tracers
     outputs = [_wrap(tracer, label, value, sources, constant) for value in leaves(result) or [None]]
     for i, output in enumerate(outputs):
@@ -191,7 +203,7 @@ def _record_pure(
                     if len(outputs) == 1
                     else (OPAQUE, "part", _one_result(function, i))
                 )
-                output.view_of = output.view_of or ViewOf(base, base.var, *how, args, kwargs)
+                output._view_of = output._view_of or ViewOf(base, var_of(base), *how, args, kwargs)
     if not constant:
         inputs = _map(_recorded, (args, kwargs))
         recording.add(Call(primitive, label, function, inputs[0], inputs[1], [x._var for x in outputs]))
@@ -219,13 +231,17 @@ def _one_result(function: Function, position: int) -> Function:
 def _wrap(tracer: Traced, label: str, value: Any, sources: list[Traced], constant: bool) -> Any:
     """The tracer for one result of a call. A constant needs one only if it can be written to."""
     is_number = type(value) in (bool, int, float) or getattr(value, "dtype", np.dtype("O")).kind in "biufc"
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        tracer._recording.decline(
+            f"it calls {label}, which gives a {type(value).__name__} and no plain array"
+        )
     if constant and not (is_number and is_array(value)):
         return value
     if not is_number:
-        tracer.recording.decline(f"it calls {label}, which gives no numbers")
-    var = Var.of(value, all(x.var.settled for x in sources), any(x.var.random for x in sources))
+        tracer._recording.decline(f"it calls {label}, which gives no numbers")
+    var = Var.of(value, all(var_of(x).settled for x in sources), any(var_of(x).random for x in sources))
     var.constant = constant
-    return type(tracer)(tracer.recording, value, var)
+    return type(tracer)(tracer._recording, value, var)
 
 
 def _written_argument(primitive: Primitive, kwargs: dict[str, Any]) -> int | str | None:
@@ -246,7 +262,7 @@ def _record_write(
     """A trace has no writes: the call writes into a copy, and the tracer takes that as its value."""
     target: Any = kwargs[where] if isinstance(where, str) else args[where] if where < len(args) else None
     if not is_traced(target):
-        tracer.recording.decline(f"it writes with {label} into an array that the trace does not follow")
+        tracer._recording.decline(f"it writes with {label} into an array that the trace does not follow")
     write = written(function, where)
     new = record(tracer, f"{label}, writing", lambda args, kwargs: write(*args, **kwargs), args, kwargs)
-    return target.overwrite(new)
+    return target._overwrite(new)

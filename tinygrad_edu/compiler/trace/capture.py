@@ -22,8 +22,9 @@ from ..state.inspection import OUTSIDE_BUILTINS, SCIENTIFIC, is_value, package_o
 from ..state.places import MISSING, Attribute, Place, TupleItem
 from ..state.walk import Walk
 from ..state.watching import Uses, watching
-from .calls import is_traced
+from .calls import base_of, is_traced, value_of, var_of
 from .contents import Contents, keeps_nothing
+from .handlers import watching_handlers
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .recording import Recording
 from .stand_ins import BUILTINS, USE_A_GENERATOR, StandIn, Untraceable, stand_in
@@ -141,7 +142,10 @@ class Capture:
         watch_draws = _no_global_draws(recording) if _may_draw_unseen(self.walk) else nullcontext()
         with watch_draws, switched(tracing=True), np.errstate(all="ignore"):
             try:
-                result = self.walk.function(*self.walk.args, **self.walk.kwargs)
+                with watching_handlers(self.walk, recording):
+                    result = self.walk.function(*self.walk.args, **self.walk.kwargs)
+                if set(np.geterr().values()) != {"ignore"}:
+                    recording.decline("it changes NumPy's error settings for good, as np.seterr does")
             finally:
                 if isinstance(recording.failure, TraceError | RunPlain):
                     raise recording.failure
@@ -153,7 +157,7 @@ class Capture:
         for place, expected in list(self._expected.items()):
             if place.writable and not isinstance(place, TupleItem) and (value := place.get()) is not expected:
                 is_lent_copy = place.in_tensor and is_traced(value) and is_traced(expected)
-                if not (is_lent_copy and value.var is expected.var):
+                if not (is_lent_copy and var_of(value) is var_of(expected)):
                     yield place, value
 
     def _check_callbacks(self, name: str, functions: list[Function]) -> None:
@@ -199,16 +203,16 @@ class Capture:
         in_tensors = {id(place.get()) for place in self._expected if place.in_tensor}
         by_base: dict[int, list[Tracer]] = {}
         for tracer in stored:
-            base = tracer.base_of_views()
+            base = base_of(tracer)
             others = by_base.setdefault(id(base), [])
-            overlaps = any(np.shares_memory(tracer.value, other.value) for other in others)
-            if overlaps or base.is_input or id(base) in in_tensors:
+            overlaps = any(np.shares_memory(value_of(tracer), value_of(other)) for other in others)
+            if overlaps or base._is_input or id(base) in in_tensors:
                 raise NotYet("it stores an array that shares memory with another; store a .copy()")
             others.append(tracer)
 
     def _find_mutations(self, outgoing: Outgoing) -> None:
         for tracer, given in self._tracers.values():
-            if tracer.var is not given.var:
+            if var_of(tracer) is not given.var:
                 recipe = outgoing.copy_of(tracer)
                 assert isinstance(recipe, Computed)
                 given.mutated = recipe.var

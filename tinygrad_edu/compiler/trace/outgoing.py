@@ -19,7 +19,7 @@ from ..state.inspection import is_transparent, is_trusted, is_value, slots_of
 from ..state.places import Place, set_attribute
 from ..state.walk import REMEMBERED_OPS, Walk
 from ..state.watching import EDGE, own_class
-from .calls import is_traced
+from .calls import is_traced, value_of, var_of
 from .recording import Recording
 from .stand_ins import StandIn, Untraceable
 
@@ -146,10 +146,10 @@ class Outgoing:
         """The recipe for a tensor's value or gradient, which shares its memory with nothing."""
         if x is None:
             return self._constant(None)
-        if is_traced(x) and not x.var.constant:
-            self.vars.add(x.var)
-            return Computed(x.var, in_tensor)
-        value = x.value if is_traced(x) else x
+        if is_traced(x) and not var_of(x).constant:
+            self.vars.add(var_of(x))
+            return Computed(var_of(x), in_tensor)
+        value = value_of(x) if is_traced(x) else x
         var = Var.of(value, settled=True)
         self._recording.add(Call(COPY, "copy", np.copy, (value.copy(),), {}, [var]))
         return Computed(var)
@@ -164,7 +164,7 @@ class Outgoing:
         if is_traced(x) or is_array(x):
             if x.dtype is None or x.dtype.kind not in "biufc":
                 raise RunPlain("it returns or stores an array that does not hold numbers")
-            self.copied += [x] * (is_traced(x) and x.var.form == "array")
+            self.copied += [x] * (is_traced(x) and var_of(x).form == "array")
             return self.copy_of(x, in_tensor=False)
         if id(x) in self._walk.known:
             return Existing(self._walk.known[id(x)].variable)
@@ -188,7 +188,7 @@ class Outgoing:
         return self._attributes(made, own_attributes(x))
 
     def _gradient(self, grad: Any) -> Recipe:
-        if is_traced(grad) and grad.var in self._ones and not grad.shape and grad.device == "cpu":
+        if is_traced(grad) and var_of(grad) in self._ones and not grad.shape and grad.device == "cpu":
             return self._constant(grad.dtype.type(1))  # a loss's own gradient costs a step nothing
         return self.copy_of(grad)
 

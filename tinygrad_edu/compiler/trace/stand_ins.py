@@ -20,11 +20,12 @@ from ..ir.primitives import primitive_of
 from ..ir.trace import Var, is_array
 from ..state.inspection import SCIENTIFIC, is_opaque, is_table, package_of
 from ..state.watching import own_class
-from .calls import built_in, is_traced, record
+from .calls import built_in, is_traced, record, value_of, var_of
 from .recording import Recording
 from .tracer import Tracer
 
 _WITHOUT_LEFTOVERS: dict[Function, Function] = {np.empty: np.zeros, np.empty_like: np.zeros_like}
+_WARNINGS = ("warnings", "_warnings", "_py_warnings")  # the module, and those that implement it
 USE_A_GENERATOR = "Make rng = np.random.default_rng() outside the function, and draw from that."
 
 
@@ -33,6 +34,8 @@ def _refusing(function: Any) -> Function:
         recording, value, name = object.__getattribute__(self, "_about")
         # An op that is replayed whole can use an object of SciPy's, say, since it will do so on every call.
         if recording.in_this_thread and not (recording.paused and package_of(value) in SCIENTIFIC):
+            if package_of(value) in _WARNINGS:
+                recording.decline(f"it uses `{name}`, and machine code gives none of NumPy's warnings")
             if is_table(value) or is_array(value) or hasattr(value, "cache_info"):
                 recording.decline(
                     f"it uses `{name}` ({type(value).__name__}), which is no plain array of numbers"
@@ -140,7 +143,7 @@ def _on_numbers(recording: Recording, function: Function, *args: Any, **kwargs: 
     if (tracer := _first_tracer(args)) is None:
         return function(*args, **kwargs)
     if function is float and args[0] is tracer and not tracer.shape and tracer.dtype.kind == "f":
-        return tracer if tracer.var.form == "python" else tracer.item()
+        return tracer if var_of(tracer).form == "python" else tracer.item()
     return record(tracer, f"Python's {function.__name__}", function, *args, **kwargs)
 
 
@@ -151,7 +154,14 @@ def _type(recording: Recording, function: Function, *args: Any) -> Any:
 
 
 def _hasattr(recording: Recording, function: Function, x: Any, name: str) -> Any:
-    return function(x.value if is_traced(x) else x, name)
+    return function(value_of(x) if is_traced(x) else x, name)
+
+
+def _getattr(recording: Recording, function: Function, x: Any, name: str, *default: Any) -> Any:
+    """The default is for what the real value lacks, and not for what only its tracer does."""
+    if not is_traced(x):
+        return function(x, name, *default)
+    return function(x, name) if hasattr(x._value, name) else function(x._value, name, *default)
 
 
 def _id(recording: Recording, function: Function, x: Any) -> Any:
@@ -163,7 +173,7 @@ def _id(recording: Recording, function: Function, x: Any) -> Any:
 def _new_generator(recording: Recording, function: Function, seed: Any = None) -> Any:
     if seed is None:
         recording.refuse("makes a new, unseeded random generator", USE_A_GENERATOR)
-    if is_traced(seed) and seed.var.form == "generator":
+    if is_traced(seed) and var_of(seed).form == "generator":
         return seed
     return function(built_in(seed, "seeds a generator with"))
 
@@ -214,5 +224,6 @@ BUILTINS: dict[str, Any] = {
     "int": _on_numbers,
     "type": _type,
     "hasattr": _hasattr,
+    "getattr": _getattr,
     "id": _id,
 }

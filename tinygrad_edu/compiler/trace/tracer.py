@@ -14,7 +14,18 @@ from ...ops.devices import device_of
 from ..ir.primitives import BUILT_IN_OP, INDEX, USER_OP, primitive_of
 from ..ir.replays import Window, as_array_of, assigned, method, windowed
 from ..ir.trace import is_array
-from .calls import Traced, ViewOf, built_in, counts_built_in, is_traced, record, record_as
+from .calls import (
+    Traced,
+    ViewOf,
+    build_in,
+    built_in,
+    counts_built_in,
+    is_traced,
+    record,
+    record_as,
+    value_of,
+    var_of,
+)
 
 
 def _outranks(x: Any) -> bool:
@@ -27,7 +38,7 @@ def _operator(function: Function, reflected: bool = False) -> Function:
         if other and (_outranks(other[0]) or (isinstance(other[0], str | None) and not self.shape)):
             return NotImplemented
         if other and isinstance(other[0], list | tuple) and self._var.form == "python":  # as in [0] * n
-            count = self.build_in("takes a count from")
+            count = build_in(self, "takes a count from")
             return function(*other, count) if reflected else function(count, *other)
         return record(self, function.__name__, function, *((*other, self) if reflected else (self, *other)))
 
@@ -39,13 +50,13 @@ def _forms(function: Function) -> tuple[Function, Function, Function]:
 
     def in_place(self: "Tracer", other: Any) -> Any:
         result = function(self, other)
-        return self.overwrite(result) if self._var.form == "array" else result
+        return self._overwrite(result) if self._var.form == "array" else result
 
     return _operator(function), _operator(function, reflected=True), in_place
 
 
 def _building_in(function: Function, what: str, decides: bool = True) -> Function:
-    return lambda self, *args: function(self.build_in(what, decides), *args)
+    return lambda self, *args: function(build_in(self, what, decides), *args)
 
 
 class Tracer(Traced):
@@ -75,11 +86,11 @@ class Tracer(Traced):
             hasattr(self._value, name) or (is_number and hasattr(np.ndarray, name))
         ):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
-        if not self.recording.active:
-            return getattr(self.value, name)
+        if not self._recording.active:
+            return getattr(value_of(self), name)
         owner = self if hasattr(self._value, name) else self._numpy()
         if not callable(getattr(owner._value, name)):
-            self.recording.decline(f"it reads .{name} of an array or a random generator")
+            self._recording.decline(f"it reads .{name} of an array or a random generator")
         return functools.partial(record, self, name, method(name), owner)
 
     def _numpy(self) -> Any:
@@ -88,35 +99,35 @@ class Tracer(Traced):
 
     def copy(self, order: Any = "C") -> Any:
         """A tracer that starts with the same value, and is written to separately."""
-        if not self.recording.active:
-            return snapshot(self.value)
-        value = np.asarray(self.value, order=order) if type(self._value) is np.ndarray else self.value
-        return Tracer(self.recording, value, self.var)
+        if not self._recording.active:
+            return snapshot(value_of(self))
+        value = np.asarray(value_of(self), order=order) if type(self._value) is np.ndarray else value_of(self)
+        return Tracer(self._recording, value, var_of(self))
 
     def tolist(self) -> Any:
         """Nested lists of tracers, one for each entry."""
-        if self.var.constant or not self.recording.active:
-            return self.value.tolist()
+        if var_of(self).constant or not self._recording.active:
+            return value_of(self).tolist()
         return [row.tolist() for row in self] if self.shape else self.item()
 
     def fill(self, value: Any) -> None:
         """Set every entry."""
         self[...] = value
 
-    def overwrite(self, new: Any) -> "Tracer":
+    def _overwrite(self, new: Any) -> "Tracer":
         """Do `self[...] = new`, by the rules of `self += ...`."""
         fits = is_traced(new) and new.shape == self.shape and np.can_cast(new.dtype, self.dtype, "same_kind")
         if not fits:
             raise TypeError(
                 f"cannot write this {new.__class__.__name__} into {self.dtype} of shape {self.shape}"
             )
-        if new.dtype != self.dtype or new.var.form != "array":
+        if new.dtype != self.dtype or var_of(new).form != "array":
             new = record(self, "astype", as_array_of, new, self.dtype)
-        if self.view_of is None:
-            self._value, self._var = _laid_out_like(self._value, new.value), new.var
+        if self._view_of is None:
+            self._value, self._var = _laid_out_like(self._value, value_of(new)), var_of(new)
         else:
-            base: Any = self.view_of.base
-            base[self._entries_in_base(self.view_of)] = new
+            base: Any = self._view_of.base
+            base[self._entries_in_base(self._view_of)] = new
         return self
 
     def _entries_in_base(self, view: ViewOf) -> Any:
@@ -131,13 +142,13 @@ class Tracer(Traced):
         positions = view.function(*args, **kwargs)
         same_entries = positions.dtype == numbers.dtype and self.dtype == base.dtype  # not so for z.real
         if not (same_entries and np.may_share_memory(positions, numbers) and positions.flags.writeable):
-            self.recording.decline(f"it writes through a view made by {view.label}")
+            self._recording.decline(f"it writes through a view made by {view.label}")
         return np.unravel_index(positions, base.shape)
 
     def __getitem__(self, key: Any) -> Any:
         # A mask decides the shape of what it picks, so its value has to be built in.
         key = map_leaves(
-            lambda k: k.build_in("indexes with a mask,") if is_traced(k) and k.dtype == bool else k, key
+            lambda k: build_in(k, "indexes with a mask,") if is_traced(k) and k.dtype == bool else k, key
         )
         parts = tuple(map(_window, key if isinstance(key, tuple) else (key,)))
         if any(type(part) is Window for part in parts):
@@ -145,7 +156,7 @@ class Tracer(Traced):
         return record(self, "getitem", operator.getitem, self._numpy(), key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self.overwrite(record(self, "assigned", assigned, self, key, value))
+        self._overwrite(record(self, "assigned", assigned, self, key, value))
 
     def __len__(self) -> int:
         return len(self._value)
@@ -166,8 +177,8 @@ class Tracer(Traced):
             )
         else:
             primitive, label = USER_OP, f"op {op.name}"
-        if self.recording.active and not primitive.is_whole_op:
-            result = self.recording.attempt(op.forward, *inputs, **options)
+        if self._recording.active and not primitive.is_whole_op:
+            result = self._recording.attempt(op.forward, *inputs, **options)
             if result is not None:
                 return result
         return record_as(self, primitive, label, op.forward, tuple(inputs), options)
@@ -182,7 +193,7 @@ class Tracer(Traced):
         if [*kwargs] == ["out"] and is_traced(kwargs["out"]):
             result = ufunc(*inputs)
             if is_traced(result) and result.shape == kwargs["out"].shape:
-                return kwargs["out"].overwrite(result)
+                return kwargs["out"]._overwrite(result)
         return record(self, ufunc.__name__, ufunc, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -196,24 +207,25 @@ class Tracer(Traced):
         return record(self, label, function, *args, **kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.build_in("makes a plain NumPy array of", decides=False), dtype, copy=copy)
+        return np.array(build_in(self, "makes a plain NumPy array of", decides=False), dtype, copy=copy)
 
     def __bool__(self) -> bool:
         if self._var.form == "python" and self.dtype != bool:
             return bool(self != 0)  # assumes less than building in the number would
-        return bool(self.build_in("branches on"))
+        return bool(build_in(self, "branches on"))
 
     def __round__(self, *digits: int) -> Any:
         return record(self, "round number", round, self, *digits)
 
     def __deepcopy__(self, memo: Any = None) -> Any:
-        return self.copy("K") if self._var.form != "generator" else self.build_in("copies")
+        return self.copy("K") if self._var.form != "generator" else build_in(self, "copies")
 
     __copy__ = __deepcopy__
     __float__, __int__ = (
         _building_in(float, "takes float() of", False),
         _building_in(int, "takes int() of", False),
     )
+    __complex__ = _building_in(complex, "takes complex() of", False)
     __index__, __hash__ = (
         _building_in(operator.index, "takes a shape or a count from"),
         _building_in(hash, "hashes"),
@@ -257,7 +269,7 @@ def _window(part: Any) -> Any:
     """A slice such as `i : i + 32` may move from call to call, so long as it keeps its length."""
     if type(part) is slice and is_traced(part.start) and is_traced(part.stop) and not is_traced(part.step):
         length = part.stop - part.start
-        if length.var.settled:
-            length.build_in("slices with")
+        if var_of(length).settled:
+            build_in(length, "slices with")
         return Window(part.start, part.stop, part.step)
     return part
