@@ -1,3 +1,4 @@
+import copy
 import pickle
 import subprocess
 import sys
@@ -5,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import datasets, neural_network
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -12,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from tests.train.models import blobs
+from tests.train.models import blobs, peak_bytes
 from tinygrad_edu.sklearn.estimators import MLPClassifier, MLPRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -141,6 +143,42 @@ def test_weights_can_be_assigned():
     source, other = (MLPRegressor(max_iter=1, random_state=seed).fit(X, Y) for seed in (0, 1))
     other.coefs_, other.intercepts_ = source.coefs_, source.intercepts_
     np.testing.assert_array_equal(other.predict(X), source.predict(X))
+
+
+def test_one_layers_weights_can_be_assigned_or_edited_as_in_scikit_learn():
+    def edited(kind):
+        model = kind(hidden_layer_sizes=(3,), max_iter=2, shuffle=False, random_state=0).fit(X, Y)
+        coefs, kept = model.coefs_, copy.deepcopy(model.coefs_)
+        model.predict(X)
+        coefs[1] = np.array([[1.0], [2], [3]])
+        model.intercepts_[-1] = np.array([5.0])
+        model.coefs_[0] *= 2
+        model.coefs_[0][1] = 0
+        model.intercepts_[:1] = [np.ones(3)]
+        kept[1] = np.zeros((3, 1))
+        return model
+
+    ours = edited(MLPRegressor)
+    np.testing.assert_allclose(ours.predict(X), edited(neural_network.MLPRegressor).predict(X))
+    with pytest.raises(ValueError, match=r"shapes \[\(3, 1\)\] here, not \[\(1, 3\)\]"):
+        ours.coefs_[1] = np.ones((1, 3))
+
+
+def test_lbfgs_makes_a_sparse_matrix_dense_a_block_at_a_time():
+    x = sparse.random(400, 50_000, density=1e-3, format="csr", random_state=np.random.default_rng(0))
+    options = {"hidden_layer_sizes": (), "solver": "lbfgs", "max_iter": 2, "random_state": 0}
+    ours, theirs = MLPRegressor(**options), neural_network.MLPRegressor(**options)
+    y, weights = np.arange(400) % 3, np.arange(400) % 4
+    assert peak_bytes(lambda: ours.fit(x, y, weights)) < 80e6  # dense, x takes 160 MB
+    np.testing.assert_allclose(ours.coefs_[0], theirs.fit(x, y, weights).coefs_[0], atol=1e-9)
+
+
+def test_a_tables_labels_are_heeded():
+    table, y = pd.DataFrame(X, columns=list("abcd")), pd.Series(Y)
+    with pytest.raises(ValueError, match="same index in different orders"):
+        MLPClassifier().fit(table, y[::-1])
+    model = MLPClassifier(max_iter=1).fit(table, y)
+    np.testing.assert_array_equal(model.model_.predict(table[list("dcba")]), model.predict_proba(table))
 
 
 def test_running_out_of_epochs_warns_and_a_failed_fit_leaves_nothing_behind():

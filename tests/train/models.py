@@ -1,5 +1,8 @@
 """Small models and data sets that the training tests share."""
 
+import gc
+import tracemalloc
+
 import numpy as np
 
 from tinygrad_edu import nn
@@ -54,3 +57,13 @@ def assert_same_state(a, b, atol=0.0):
     for name in a:
         assert np.isfinite(a[name]).all(), name
         np.testing.assert_allclose(a[name], b[name], rtol=0, atol=atol, err_msg=name)
+
+
+def peak_bytes(run):
+    gc.collect()
+    tracemalloc.start()
+    try:
+        run()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

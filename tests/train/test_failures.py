@@ -45,6 +45,23 @@ def test_late_divergence_goes_back_to_a_recent_epoch():
     assert_same_state(model, states[epoch - 1])
 
 
+@pytest.mark.parametrize("compile", [False, True])
+def test_divergence_under_patience_keeps_the_best_epoch(compile):
+    model, states, histories = regressor(), [], []
+    optimizer = optim.SGD(model.parameters(), 0.01)
+
+    def sabotage(history):
+        states.append(model.state_dict())
+        histories.append(history)
+        optimizer.lr = 0.01 if len(states) < 4 else 100
+
+    options = {"validation_data": (X, Y), "patience": 9, "callback": sabotage, "compile": compile, "rng": 0}
+    with pytest.raises(FloatingPointError, match="after epoch 4, the best"):
+        te.fit(model, X, Y, epochs=99, batch_size=10, optimizer=optimizer, **options)
+    assert histories[0].best_epoch == 4
+    assert_same_state(model, states[3])
+
+
 def test_weights_that_the_very_last_step_ruins_are_noticed():
     model = regressor()
     with pytest.raises(FloatingPointError, match="epoch 1: some weights became NaN"):

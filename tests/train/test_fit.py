@@ -1,15 +1,15 @@
 import copy
 import functools
-import gc
-import tracemalloc
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import tinygrad_edu as te
-from tests.train.models import assert_same_state, blobs, mlp, noisy_network
+from tests.train.models import assert_same_state, blobs, mlp, noisy_network, peak_bytes
 from tinygrad_edu import nn, optim
-from tinygrad_edu.train import batches, history
+from tinygrad_edu.data import batches
+from tinygrad_edu.train import history
 
 X, Y = blobs()
 
@@ -18,8 +18,7 @@ def by_hand(model, epochs, batch_size, rng=None, **penalties):
     optimizer, means = optim.Adam(model.parameters()), []
     for _ in range(epochs):
         order, total = np.arange(len(X)) if rng is None else rng.permutation(len(X)), 0
-        for start in range(0, len(X), batch_size):
-            rows = order[start : start + batch_size]
+        for rows in np.split(order, range(batch_size, len(X), batch_size)):
             optimizer.zero_grad()
             loss = model.loss(X[rows], Y[rows], **penalties)
             loss.backward()
@@ -33,7 +32,7 @@ def by_hand(model, epochs, batch_size, rng=None, **penalties):
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_fit_is_the_loop_that_one_would_write(batch_size, shuffle):
     ours, theirs = mlp(), mlp()
-    run = te.fit(ours, X, Y, epochs=3, batch_size=batch_size, shuffle=shuffle, rng=7)
+    run = te.fit(ours, X, Y, epochs=3, batch_size=batch_size, join_last_batch=False, shuffle=shuffle, rng=7)
     expected = by_hand(theirs, 3, batch_size or 50, np.random.default_rng(7) if shuffle else None)
     assert_same_state(ours, theirs, atol=1e-12)
     assert run.loss == pytest.approx(expected, rel=1e-12)
@@ -139,8 +138,39 @@ def test_what_is_frozen_stays_frozen():
 @pytest.mark.parametrize(("rows", "batches_seen"), [(33, 1), (65, 2), (66, 3)])
 def test_a_last_row_on_its_own_joins_the_batch_before_for_batch_norm(rows, batches_seen):
     model = noisy_network()
-    run = te.fit(model, *blobs(rows), epochs=2, loss=nn.cross_entropy)
+    run = te.fit(model, *blobs(rows), epochs=2, loss=nn.cross_entropy, join_last_batch=False)
     assert model[1].num_batches_tracked.item() == 2 * batches_seen and np.isfinite(run.loss).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "declared", "expected"),
+    [(64, 32, 1, [32, 32]), (65, 32, 1, [32, 33]), (79, 32, 1, [32, 47]), (80, 32, 1, [32, 32, 16]),
+     (33, 32, 1, [33]), (5, 32, 1, [5]), (7, 3, 1, [3, 4]), (8, 3, 1, [3, 3, 2]), (13, 5, 4, [5, 8])],
+)  # fmt: skip
+def test_a_last_batch_that_is_under_half_or_too_small_for_a_layer_joins_the_one_before(
+    rows, size, declared, expected
+):
+    def loss(z, y):
+        seen.append(y)
+        return nn.mse_loss(z, y)
+
+    seen, model = [], nn.Sequential(nn.Linear(1, 1), nn.Identity())
+    model[1].smallest_batch = declared
+    te.fit(model, np.ones(rows), np.arange(rows), epochs=1, batch_size=size, loss=loss)
+    assert list(map(len, seen)) == expected and sorted(np.concatenate(seen)) == list(range(rows))
+
+
+def test_one_leftover_row_does_not_undo_an_epoch():
+    x, y = load_digits(return_X_y=True)
+
+    def accuracy(rows, seed, **options):
+        model = nn.MLP([64, 32, 10], rng=seed)
+        options |= {"batch_size": 64, "optimizer": optim.SGD(model.parameters(), 0.5), "rng": seed}
+        te.fit(model, x[:rows] / 16, y[:rows], epochs=5, **options)
+        return np.mean(model.predict(x[1300:] / 16).argmax(axis=1) == y[1300:])
+
+    assert min(accuracy(1281, seed) for seed in range(5)) > 0.8
+    assert min(accuracy(1281, seed, join_last_batch=False) for seed in range(5)) < 0.5
 
 
 def test_no_epochs_changes_nothing():
@@ -185,16 +215,6 @@ def test_the_bar_shows_on_long_runs_or_on_request(capsys, monkeypatch):
     assert [shown(None), shown(True), shown(False)] == [False, True, False]
     monkeypatch.setattr(history, "_LONG", 0)
     assert [shown(None), shown(False)] == [True, False]
-
-
-def peak_bytes(run):
-    gc.collect()
-    tracemalloc.start()
-    try:
-        run()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_memory_is_flat_over_epochs():

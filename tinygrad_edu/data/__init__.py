@@ -1,1 +1,1 @@
-"""Data as people hold it, turned into arrays."""
+"""Data as people hold it, turned into checked arrays and cut into batches."""

@@ -1,7 +1,5 @@
-"""Turns data as people hold it (lists, DataFrames, Series) into arrays, or names the cell that is in the way."""
+"""Turns lists and tables into arrays. Narwhals reads the tables, so pandas, Polars and Arrow take one path."""
 
-import numbers
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,104 +7,94 @@ import numpy as np
 from ..engine import Tensor
 from ..engine.arrays import real_array
 from ..ops import Array
-
-_FILL = "Drop those rows, or fill the gaps"
-_SCAN = 1 << 18  # entries checked at a time, so that a memory map is never loaded whole
+from .cells import TIMES, check_exact, check_finite, from_objects, missing, not_a_number
 
 
 def plain(data: Any, what: str = "the input") -> Array:
     """The array of real numbers in `data`, without a copy where possible. `what` names it in errors."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return data
     if isinstance(data, Tensor):
         return data.value
-    if hasattr(data, "iloc"):
-        return _from_pandas(data, what)
-    if hasattr(data, "tocsr"):
+    if is_table(data):
+        array = _from_table(data, what)
+    elif hasattr(type(data), "tocsr"):
         return data.toarray()
-    try:
-        return real_array(data)
-    except (TypeError, ValueError):
-        if isinstance(data, np.ndarray) and data.dtype.kind in "mM":  # as objects, some would become integers
-            raise ValueError(
-                f"{what} holds times ({data.dtype}); turn them into numbers, such as days"
-            ) from None
-        cells = data.tolist() if isinstance(data, np.ma.MaskedArray) else data  # what is masked becomes None
-        return _from_objects(np.array(cells, dtype=object), data, what)
-
-
-def _from_pandas(table: Any, what: str) -> Array:
-    kinds = {dtype.kind for dtype in (table.dtypes if table.ndim == 2 else [table.dtype])}
-    if not kinds <= set("fiub"):  # text or dates, or numbers that are held as objects or categories
-        return _from_objects(table.astype(object).to_numpy(), table, what)
-    gaps = table.isna().to_numpy()
-    if gaps.any():
-        raise _missing(table, np.unravel_index(gaps.argmax(), gaps.shape), what)
-    return table.to_numpy(np.float64 if "f" in kinds else np.int64)
-
-
-def _from_objects(cells: Array, source: Any, what: str) -> Array:
-    if cells.ndim == 0:
-        raise TypeError(f"{what} must be an array, a list or a table of numbers, not {source!r:.80}")
-    if cells.ndim == 1 and all(map(np.ndim, cells)):  # a Series whose cells are rows, say
-        cells = np.array(cells.tolist(), dtype=object)
-    if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
-        _blame_cell(cells, source, what)
-    array = np.array(cells.tolist())
-    array = array.astype(float) if array.dtype.kind == "O" else array
-    check_finite(array, source, what)
+    else:
+        try:
+            return real_array(data)
+        except (TypeError, ValueError):
+            array = _from_cells(data, what)
+    check_finite(array, data, what)
     return array
 
 
-_NUMBERS = (numbers.Real, Decimal, np.bool_)
+def is_table(data: Any) -> bool:
+    """Whether `data` is a data frame or a series, of any library."""
+    kind = type(data)
+    return hasattr(kind, "iloc") or hasattr(kind, "__arrow_c_stream__")
 
 
-def _blame_cell(cells: Array, source: Any, what: str) -> None:
-    if cells.ndim == 1 and any(np.ndim(row) for row in cells):
-        for i, row in enumerate(cells):
-            if np.shape(row) != np.shape(cells[0]):
-                raise ValueError(
-                    f"the rows of {what} differ in length: row 0 has shape {np.shape(cells[0])}, "
-                    f"but row {i} has shape {np.shape(row)}"
-                )
-    index, cell = next(item for item in np.ndenumerate(cells) if not isinstance(item[1], _NUMBERS))
-    if cell is None or type(cell).__name__ == "NAType":
-        raise _missing(source, index, what)
-    raise ValueError(
-        f"{what} must hold real numbers, but has {cell!r:.80} at {_place(source, index)}. "
-        "Encode text as numbers, with pandas.get_dummies or pandas.factorize, or leave it out"
-    )
+def _from_cells(data: Any, what: str) -> Array:
+    """For what NumPy did not read as numbers."""
+    if isinstance(data, np.ndarray) and data.dtype.kind in "mM":  # as objects, some would become integers
+        raise ValueError(f"{what} holds times ({data.dtype}). {TIMES}") from None
+    if hasattr(data, "__arrow_c_array__"):  # a bare Arrow array
+        data = data.to_pylist()
+    if hasattr(data, "collect"):
+        raise TypeError(f"{what} is a lazy table; pass its .collect()") from None
+    cells = data.tolist() if isinstance(data, np.ma.MaskedArray) else data  # what is masked becomes None
+    return from_objects(np.array(cells, dtype=object), data, what)
 
 
-def _place(source: Any, index: tuple[Any, ...]) -> str:
-    """Where a cell is, in words, with a table's own labels."""
-    row, *column = map(int, index)
-    words = f"row {row}"
-    if hasattr(source, "iloc"):
-        if (label := str(source.index[row])) != str(row):
-            words += f" (index {label})"
-        name = source.columns[column[0]] if column else source.name
-        return words if name is None else f"{words}, column {str(name)!r}"
-    return f"{words}, column {', '.join(map(str, column))}" if column else words
+def _from_table(source: Any, what: str) -> Array:
+    import narwhals.stable.v2 as nw
+
+    native = source
+    if (
+        hasattr(source, "iloc") and source.ndim == 2 and not source.columns.is_unique
+    ):  # Narwhals refuses those
+        native = source.set_axis(range(source.shape[1]), axis=1)
+    table: Any = nw.from_native(native, pass_through=True, allow_series=True)
+    if table is native:  # such as Arrow's RecordBatch
+        table = nw.from_arrow(native, backend="pyarrow")
+    if isinstance(table, nw.LazyFrame):
+        table = table.collect()
+    if isinstance(table, nw.Series):
+        return _from_column(table, source, what, ())
+    if not len(table) or not table.columns:
+        return np.empty(table.shape)
+    dtypes = set(table.schema.dtypes())
+    if len(dtypes) == 1 and dtypes.pop().is_float() and (array := table.to_numpy()).dtype.kind == "f":
+        return array  # often with no copy
+    columns = [_from_column(column, source, what, (j,)) for j, column in enumerate(table.iter_columns())]
+    return _side_by_side(columns, source, what)
 
 
-def _missing(source: Any, index: tuple[Any, ...], what: str) -> ValueError:
-    return ValueError(f"{what} has a missing value (NaN) at {_place(source, index)}. {_FILL}")
+def _from_column(column: Any, source: Any, what: str, position: tuple[int, ...]) -> Array:
+    """The numbers in a Narwhals series, which is `source` itself or the column at `position` in it."""
+    if column.null_count():
+        raise missing(source, (column.is_null().to_numpy().argmax(), *position), what)
+    if len(column) and (column.dtype.is_temporal() or (position and column.dtype.is_nested())):
+        raise not_a_number(column[:1].to_list()[0], source, (0, *position), what)
+    array = column.to_numpy()
+    if array.dtype.kind in "fiub":
+        return array
+    return from_objects(np.fromiter(column.to_list(), object), source, what, position)
 
 
-def check_finite(array: Array, source: Any, what: str, dtype: Any = np.float64) -> float:
-    """Raise an error naming the first entry that is missing or too large for `dtype`. Returns the largest size."""
-    peak, limit = 0.0, float(np.finfo(dtype).max)
-    rows = max(1, _SCAN * len(array) // max(array.size, 1))
-    for start in range(0, len(array) if array.size else 0, rows):
-        block = array[start : start + rows]
-        size = max(float(block.max()), -float(block.min()))
-        if not size <= limit:
-            index = np.unravel_index(int((abs(block.astype(float)) <= limit).argmin()), block.shape)
-            value, index = block[index], (start + index[0], *index[1:])
-            if np.isnan(value):
-                raise _missing(source, index, what)
-            raise ValueError(
-                f"{what} has {value} at {_place(source, index)}, which is infinite in {np.dtype(dtype)}. "
-                "Drop that row, or rescale the column"
-            )
-        peak = max(peak, size)
-    return peak
+def _side_by_side(columns: list[Array], source: Any, what: str) -> Array:
+    """The columns as one matrix, in a dtype that holds them all."""
+    dtype = np.result_type(*{column.dtype for column in columns})
+    if dtype.kind == "f" and all(
+        column.dtype.kind != "f" for column in columns
+    ):  # uint64 beside signed integers
+        if all(column.max() < 2**63 for column in columns if column.dtype == np.uint64):
+            dtype = np.dtype(np.int64)
+        elif all(column.min() >= 0 for column in columns):
+            dtype = np.dtype(np.uint64)
+    matrix = np.empty((len(columns[0]), len(columns)), dtype, order="F")
+    for j, column in enumerate(columns):
+        matrix[:, j] = column
+        check_exact(column, matrix[:, j], source, what, (j,))
+    return matrix

@@ -32,6 +32,18 @@ def switched(**changes: bool) -> Iterator[None]:
         _mode.reset(token)
 
 
+_for_predicting = functools.cache(lambda mode: mode._replace(recording=False, predicting=True))
+
+
+def call_predicting(function: Any, args: Any) -> Any:
+    """`function(*args)`, unrecorded and in evaluation mode. It costs less than a `with` block, for small models."""
+    token = _mode.set(_for_predicting(current()))
+    try:
+        return function(*args)
+    finally:
+        _mode.reset(token)
+
+
 class _NoGrad:
     def __init__(self) -> None:
         self._blocks = threading.local()  # one object may serve several blocks, nested or in other threads

@@ -96,6 +96,7 @@ class Softmax(Activation):
 
     def __init__(self, axis: int = -1) -> None:
         super().__init__(ops.softmax, axis=axis)
+        self.mixes_rows = axis == 0
 
 
 class LogSoftmax(Activation):
@@ -103,6 +104,7 @@ class LogSoftmax(Activation):
 
     def __init__(self, axis: int = -1) -> None:
         super().__init__(ops.log_softmax, axis=axis)
+        self.mixes_rows = axis == 0
 
 
 ACTIVATIONS: dict[str, Any] = {

@@ -58,6 +58,9 @@ class Linear(Module):
             )
         return linear(x, weight) if self.bias is None else linear(x, weight, self.bias)
 
+    def input_weight(self) -> Parameter | None:
+        return self.weight if type(self).forward is Linear.forward else None
+
 
 class Sequential(Module):
     """Layers applied one after another. It can be indexed and iterated like a list."""
@@ -77,6 +80,13 @@ class Sequential(Module):
         for layer in self.layers:
             x = layer(x)
         return x
+
+    def input_weight(self) -> Parameter | None:
+        return self._first_layers_weight() if type(self).forward is Sequential.forward else None
+
+    def _first_layers_weight(self) -> Parameter | None:
+        first = self.layers[0] if self.layers else None
+        return first.input_weight() if isinstance(first, Module) else None
 
     def __getitem__(self, i: int | slice) -> Any:
         return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
@@ -180,6 +190,8 @@ class BatchNorm1d(_Normalization):
     Inputs are (examples, features) or (examples, features, length). Evaluation uses running averages,
     in which the latest batch has the weight `momentum`; with None, all batches count alike.
     """
+
+    smallest_batch = 2
 
     def __init__(
         self,

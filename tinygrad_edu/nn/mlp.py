@@ -6,18 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.tables import check_finite, plain
-from ..engine import Tensor, no_grad
+from ..data.names import check_same_rows
+from ..data.tables import plain
+from ..engine import Tensor
 from ..engine.mode import current
 from ..engine.tensor import constant
 from ..ops import Array, Function
 from ..ops.activations import sigmoid, softmax
-from ..ops.devices import move, transfer
-from ..ops.losses import checked
+from ..ops.devices import move
 from . import init
 from .activations import activation_layer
 from .layers import Linear, Sequential, as_input
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
+from .module import Parameter
 
 # For each task, the output activation, which turns z into ŷ, and the loss that goes with it, computed from z.
 HEADS: dict[str, tuple[Function, Function]] = {
@@ -25,7 +26,7 @@ HEADS: dict[str, tuple[Function, Function]] = {
     "binary": (sigmoid, binary_cross_entropy_with_logits),
     "multiclass": (softmax, cross_entropy),
 }
-_AT_ONCE = 8192  # rows in `predict`, so that the hidden layers of a long table fit in memory
+ONE_CLASS = "a softmax over 1 output is always 1; use task='binary' or task='regression'"
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus")
 
 
@@ -104,28 +105,23 @@ class MLP(Sequential):
             x.name = x.name or f"{'z' if is_linear else 'a'}{number}"
         return x
 
-    def predict(self, x: Any) -> Array:
-        """ŷ as a NumPy array, computed in evaluation mode: probabilities, if the task is to classify."""
-        if hasattr(x, "tocsr") and x.shape[0] > _AT_ONCE:  # sparse: made dense one block at a time
-            x = x.tocsr()
-            return np.concatenate([self.predict(x[i : i + _AT_ONCE]) for i in range(0, x.shape[0], _AT_ONCE)])
-        weight, inputs = self.layers[0].weight, plain(x, "x")
-        if type(inputs) is np.ndarray and inputs.ndim:
-            check_finite(inputs, x, "x", weight.dtype)
-        elif current().tracing:  # a failed check makes the call run plain, which names the cell
-            inputs = checked(inputs, abs(inputs) <= np.finfo(weight.dtype).max, message="x has {}")
-        rows = len(inputs) if inputs.ndim > 1 else 0
-        blocks = [inputs[i : i + _AT_ONCE] for i in range(0, rows, _AT_ONCE)] or [inputs]
-        head, device = HEADS[self.task][0], weight.device
-        with no_grad(), self.evaluating():
-            parts = [head(self(transfer(block, device=device))).numpy() for block in blocks]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def input_weight(self) -> Parameter | None:
+        return self._first_layers_weight() if type(self).forward is MLP.forward else None
+
+    def _predict_block(self, *inputs: Array) -> Any:
+        """`predict` gives ŷ: probabilities, if the task is to classify."""
+        z = self(*inputs)
+        if self.task == "multiclass" and z.shape[-1] == 1:
+            raise ValueError(ONE_CLASS)
+        return HEADS[self.task][0](z)
 
     def loss(self, x: Any, y: Any, l1: float = 0, l2: float = 0, penalize_bias: bool = False) -> Tensor:
         """The task's mean loss on a batch, plus l1·Σ|w| + l2·Σw². Biases are left out unless `penalize_bias`."""
+        if type(y) is not np.ndarray:
+            check_same_rows({"x": x, "y": y})
         z = self(x)
         if self.task == "multiclass" and z.shape[-1] == 1:
-            raise ValueError("a softmax over 1 output is always 1; use task='binary' or task='regression'")
+            raise ValueError(ONE_CLASS)
         loss: Tensor = HEADS[self.task][1](z, y)
         if l1 or l2:
             weights = [layer.weight for layer in self.linears]

@@ -1,15 +1,19 @@
 """Modules: objects that hold weights, and compute with them."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ..data.examples import input_names
+from ..data.names import in_remembered_order
 from ..engine import Tensor
 from ..engine.mode import current
 from ..ops import Array
 from ..ops.devices import move
+from . import prediction
 
 T = TypeVar("T")
 
@@ -23,6 +27,7 @@ class Parameter(Tensor):
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
         super().__init__(data.value if isinstance(data, Tensor) else data, requires_grad, dtype, name)
+        self.made_at = time.time()  # so that `fit` can tell that it is newer than the optimizer
 
     def _update(self, result: Self, symbol: str) -> Self:
         if current().recording:
@@ -45,21 +50,63 @@ class Module:
     Parameters and layers are found in attributes, and in lists, tuples and dicts of them, nested to any depth.
     """
 
-    training: bool
     # The names of the table's columns that `fit` was given, or None. With several inputs, one such entry for each.
     feature_names: list[Any] | None = None
+    # What a layer needs of `fit` and `predict`.
+    smallest_batch = 1  # the fewest rows that it can train on
+    mixes_rows = (
+        False  # in evaluation too, a row's output depends on other rows, so they must come in one block
+    )
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
-        module.training = True  # here, so that a subclass need not call super().__init__()
+        module.__dict__["training"] = True  # here, so that a subclass need not call super().__init__()
         return module
+
+    @property
+    def training(self) -> bool:
+        """Whether this module is in training mode. Inside `predict` none is, and the mode cannot be set."""
+        return not current().predicting and self.__dict__["training"]
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        if not current().predicting:
+            self.__dict__["training"] = mode
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module itself, `model(x)`, to run this."""
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.feature_names and args and type(args[0]) is not Tensor:
+            args = tuple(in_remembered_order(args, self.feature_names, input_names(len(args))))
         return self.forward(*args, **kwargs)
+
+    def predict(self, x: Any, *more: Any) -> Any:
+        """The output for the examples in the rows of `x`, as a NumPy array. Several inputs go in a tuple, as in `fit`.
+
+        It is computed in evaluation mode, with no graph, a block of rows at a time. The model is left as it is, so
+        other threads may use it meanwhile.
+        """
+        return prediction.predict(self, x, more)
+
+    def _predict_block(self, *inputs: Array) -> Any:
+        """What `predict` computes for one block of rows."""
+        return self(*inputs)
+
+    def input_weight(self) -> Parameter | None:
+        """The weight of the linear layer that the input goes straight into, if there is known to be one."""
+        return None
+
+    def _first_parameter(self) -> Parameter | None:
+        """The first parameter, if it is quick to find."""
+        for member in self._members().values():
+            member = member[0] if type(member) is list and member else member
+            if isinstance(member, Parameter):
+                return member
+            if isinstance(member, Module):
+                return next((p for p in vars(member).values() if isinstance(p, Parameter)), None)
+        return None
 
     def _members(self) -> Mapping[Any, Any]:
         return vars(self)
@@ -99,16 +146,17 @@ class Module:
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """Evaluation mode for the length of a `with` block. Then each module is back in the mode that it was in."""
-        modes = Modes(self)
+        modes, was_training = Modes(self), self.training
         try:
-            if type(self).train is Module.train and type(self).eval is Module.eval:  # saves a second search
-                for module, _ in modes.modes:
-                    module.training = False
-            else:
-                self.eval()
+            self.eval()
             yield
         finally:
+            if self._has_own_modes():  # they may do more than set `training`, which has to be undone too
+                self.train(was_training)
             modes.restore()
+
+    def _has_own_modes(self) -> bool:
+        return type(self).train is not Module.train or type(self).eval is not Module.eval
 
     def to(self, device: str) -> Self:
         """Move every parameter and buffer to "cpu" or "cuda". Optimizers follow."""

@@ -1,5 +1,7 @@
 """What all optimizers share: their state, and the loop that applies an update rule to every parameter."""
 
+import math
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
@@ -43,11 +45,14 @@ class Optimizer:
     settings: ClassVar[tuple[str, ...]] = ()  # attributes that `state_dict` saves, besides `lr`
     _varying = ("_lr",)  # tells `jit` to read this afresh on every call, rather than build it in
     compiled_step: Any = None  # where `fit` keeps its compiled step between calls
+    made_at = math.inf  # so that `fit` can tell that a parameter is newer
+    _follower: Any = None  # a weak reference to the latest schedule, which is told when a state is loaded
 
     def __init__(self, params: Iterable[Tensor], lr: float) -> None:
         self.params = _distinct(params)
-        self.lr = lr
+        self.lr, self.made_at = lr, time.time()
         self._schedule = np.zeros(2)  # a schedule's first rate and epoch, kept here so that they are saved
+        self._follower, self._schedules_made = None, 0
         self._blocks = pack(self.params, len(self.state))
 
     @property
@@ -90,7 +95,7 @@ class Optimizer:
         return [array for block in self._blocks for array in block.storage()]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "compiled_step"}
+        return vars(self) | {"compiled_step": None, "_follower": None}
 
     def _arrays(self) -> dict[str, Array]:
         """The live state, named by each parameter's position."""
@@ -131,6 +136,10 @@ class Optimizer:
             setattr(self, name, tuple(value) if isinstance(value, list) else value)
         for array, values in zip(arrays.values(), loaded):
             array[...] = values
+        schedule = self._follower and self._follower()
+        self._follower = None
+        if schedule is not None:
+            schedule._take_over()
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{name}={getattr(self, name)}" for name in ("lr", *self.settings))

@@ -12,15 +12,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import LabelBinarizer
-from sklearn.utils import check_random_state, gen_batches
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, validate_data
 
 from .. import nn
+from ..data.names import check_same_rows
 from ..ops import Array
 from ..train import History, fit
 from .objective import EarlyEpsilonAdam, PenalizedNetwork, VelocitySGD, lbfgs
+from .weights import LiveArrays
 
 _TASKS = {"softmax": "multiclass", "logistic": "binary", "identity": "regression", "exp": "regression"}
 _INPUTS = {"dtype": (np.float64, np.float32), "accept_sparse": "csr"}
@@ -66,22 +68,20 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def coefs_(self) -> list[Array]:
         """Each layer's weights, of shape (inputs, outputs)."""
-        return [layer.weight.data.T for layer in self.model_.linears]
+        return LiveArrays([layer.weight for layer in self.model_.linears])
 
     @coefs_.setter
     def coefs_(self, matrices: list[Array]) -> None:
-        for layer, matrix in zip(self.model_.linears, matrices, strict=True):
-            layer.weight.data = np.transpose(matrix).copy()
+        self.coefs_[:] = matrices
 
     @property
     def intercepts_(self) -> list[Array]:
         """Each layer's biases."""
-        return [layer.bias.data for layer in self.model_.linears]
+        return LiveArrays([layer.bias for layer in self.model_.linears])
 
     @intercepts_.setter
     def intercepts_(self, vectors: list[Array]) -> None:
-        for layer, vector in zip(self.model_.linears, vectors, strict=True):
-            layer.bias.data = vector
+        self.intercepts_[:] = vectors
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -105,6 +105,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _train(self, X: Any, y: Any, sample_weight: Any, fresh: bool, partial: bool, classes: Any) -> None:
+        check_same_rows({"X": X, "y": y, "sample_weight": sample_weight})
         X, y = validate_data(
             self, X, y, multi_output=True, y_numeric=not is_classifier(self), reset=fresh, **_INPUTS
         )
@@ -153,6 +154,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             bound = math.sqrt((2 if logistic else 6) / sum(layer.weight.shape))
             layer.weight.data = random.uniform(-bound, bound, layer.weight.shape[::-1]).T.copy()
             layer.bias.data = random.uniform(-bound, bound, layer.bias.shape)
+        model.feature_names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
         self.model_ = model
         self._split_seed, shuffle_seed = random.randint(2**31 - 1, size=2)
         self._objective, self._rng = PenalizedNetwork(self.model_, head), np.random.default_rng(shuffle_seed)
@@ -202,6 +204,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         fit(
             self._objective, X, targets, epochs=epochs, batch_size=size, optimizer=self._optimizer,
             shuffle=self.shuffle, rng=self._rng, callback=after_epoch, progress=False, compile=at_once or None,
+            join_last_batch=False,
         )  # fmt: skip
         if best is not None:
             self.model_.load_state_dict(best)
@@ -260,8 +263,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         return True
 
     def _outputs(self, X: Array) -> Array:
-        blocks = gen_batches(X.shape[0], max(1, 2**22 // X.shape[1]))  # each sparse block is made dense
-        outputs = np.concatenate([self.model_.predict(X[rows]) for rows in blocks])
+        outputs = self.model_.predict(X)
         return np.exp(outputs) if self.out_activation_ == "exp" else outputs
 
     def _checked(self, X: Any) -> Array:

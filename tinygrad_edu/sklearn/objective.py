@@ -9,6 +9,7 @@ from ..data.tables import plain
 from ..engine import Tensor
 from ..ops import Array, Function
 
+_DENSE = 1 << 20  # entries of a sparse matrix that L-BFGS makes dense at a time
 # For each output activation, the loss of each example, or of each of its outputs, from the last layer's z.
 _LOSSES: dict[str, Function] = {
     "softmax": lambda z, y: nn.cross_entropy(z, y, "none")[:, None],
@@ -32,13 +33,21 @@ class PenalizedNetwork(nn.Module):
 
     def loss(self, x: Array, y: Array) -> Tensor:
         """The objective on one batch."""
+        return (self.total(x, y) + self.penalty()) * self.scale(y)  # type: ignore[no-any-return]
+
+    def total(self, x: Array, y: Array) -> Any:
+        """Σ weight · loss."""
         losses = _LOSSES[self.head](self.network(x), y[:, :-1] if self.weighted else y)
-        scale = 1 / len(y)
-        if self.weighted:
-            losses, total = losses * y[:, -1:], y[:, -1].sum()
-            scale = (total != 0) / (total + (total == 0))  # a batch with no weight counts for nothing
-        penalty = nn.penalty([layer.weight for layer in self.network.linears], l2=self.alpha / 2)
-        return (losses.sum() + penalty) * scale  # type: ignore[no-any-return]
+        return (losses * y[:, -1:] if self.weighted else losses).sum()
+
+    def penalty(self) -> Any:
+        """alpha/2 · ΣW²."""
+        return nn.penalty([layer.weight for layer in self.network.linears], l2=self.alpha / 2)
+
+    def scale(self, y: Array) -> Any:
+        """1 / Σ weight. A batch with no weight counts for nothing."""
+        total = y[:, -1].sum() if self.weighted else len(y)
+        return (total != 0) / (total + (total == 0))
 
 
 class EarlyEpsilonAdam(optim.Adam):
@@ -63,15 +72,20 @@ def lbfgs(objective: PenalizedNetwork, x: Array, y: Array, **options: Any) -> An
     """Minimise the objective on the full batch with SciPy's L-BFGS-B, and return SciPy's result."""
     from scipy.optimize import minimize
 
-    x, params = plain(x), objective.parameters()
+    params, scale = objective.parameters(), objective.scale(y)
+    size = max(1, _DENSE // x.shape[1]) if hasattr(x, "tocsr") else len(y)
     edges = np.cumsum([p.size for p in params])[:-1]
 
     def value_and_gradient(flat: Array) -> tuple[float, Array]:
         for p, part in zip(params, np.split(flat, edges)):
             p.data, p.grad = part.reshape(p.shape), None
-        loss = objective.loss(x, y)
-        loss.backward()
-        return loss.item(), _joined([p.grad for p in params])
+        value = 0.0
+        for start in range(0, len(y), size):
+            total = objective.total(plain(x[start : start + size]), y[start : start + size])
+            part = (total if start else total + objective.penalty()) * scale
+            part.backward()
+            value += part.item()
+        return value, _joined([p.grad for p in params])
 
     start = _joined([p.data for p in params])
     result = minimize(value_and_gradient, start, method="L-BFGS-B", jac=True, options=options)

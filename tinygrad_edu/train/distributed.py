@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from ..data.batches import Batches
+from ..data.examples import Examples
 from ..engine import Tensor
 from ..nn import Buffer
 from ..ops import Array
 from ..ops.devices import move
-from .batches import Batches
-from .data import Examples
 from .runner import PLAIN_STEPS, Runner
 from .step import Step
 
@@ -88,7 +88,7 @@ class Team(Runner):
         rows = np.linspace(0, len(examples) - 1, 16).astype(int)
         mine = [move(a, "cpu") for a in examples.take(move(rows, examples.device))]
         same = all(  # to rounding, since another machine may have prepared them
-            np.allclose(a, b, rtol=1e-4, atol=1e-4 * abs(b).max())
+            np.allclose(a, b, rtol=1e-4, atol=1e-4 * float(abs(b).max()))
             for a, b in zip(mine, self.comm.bcast(mine))
         )
         if not all(verdicts := self.comm.allgather(same)):
@@ -149,18 +149,18 @@ class Team(Runner):
     def most_steps(self, compiled: bool, size: int) -> int:
         return PLAIN_STEPS  # not by the clock: every rank must look for divergence after the same step
 
-    def run(self, xs: Array, ys: Array, compiled: bool) -> Array:
-        rows = xs.shape[1]
+    def run(self, chunk: list[Array], compiled: bool) -> Array:
+        steps, rows = chunk[0].shape[:2]
         sharers = max(1, min(self.comm.size, rows // self.fewest))
         start, stop = (rows * min(rank, sharers) // sharers for rank in (self.comm.rank, self.comm.rank + 1))
-        losses = np.empty(len(xs), self.total.dtype)
-        for i in range(len(xs)):
+        losses = np.empty(steps, self.total.dtype)
+        for i in range(steps):
             with self.interrupts:
-                losses[i] = self._take(xs[i, start:stop], ys[i, start:stop], (stop - start) / rows, compiled)
+                losses[i] = self._take([a[i, start:stop] for a in chunk], (stop - start) / rows, compiled)
         return losses
 
-    def _take(self, x: Array, y: Array, share: float, compiled: bool) -> Array:
-        self.mine[_LOSS] = share and share * self._call("backward", compiled, x, y).item()
+    def _take(self, batch: list[Array], share: float, compiled: bool) -> Array:
+        self.mine[_LOSS] = share and share * self._call("backward", compiled, *batch).item()
         for i, p in enumerate(self.params):
             present = self.mine[self.edges[-1] + i] = share > 0 and p.grad_value is not None
             np.multiply(

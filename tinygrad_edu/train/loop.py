@@ -9,27 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..data.batches import Batches
+from ..data.examples import Examples
 from ..engine.mode import current, switched
-from ..nn import BatchNorm1d, Module
+from ..nn import Module
 from ..nn.labels import already_checked
 from ..nn.module import Modes
 from ..ops import Array, Function
 from ..ops.devices import device_of, move
 from ..optim import Adam, Optimizer, Schedule
-from .batches import Batches
-from .data import Examples, validation_examples
 from .distributed import Team, starting_together
+from .feeding import feature_names, training_examples, validation_examples
 from .history import History, Progress
+from .mistakes import check_all_are_parameters
 from .runner import PLAIN_STEPS, Runner
 from .safety import Snapshot, Watch
-from .step import Step, choose_criterion
+from .step import Step, check_loss_takes, choose_criterion
 
 # Compiled steps round differently from plain ones. So that a resumed run equals an unbroken one, the choice between
 # them rests on the steps that the optimizer has taken so far, and never on how many epochs a call asks for.
 _STEPS_BEFORE_COMPILING = 256
 _EPOCHS_BEFORE_COMPILING_LEFTOVERS = 256
 _WORK = 2e9  # rows × weights in a round, so that divergence undoes no more than a moment's training
+_EVALUATED_BYTES = 1 << 23  # of examples at a time, unless a batch has more
 
 
 def fit(
@@ -39,6 +41,7 @@ def fit(
     *,
     epochs: int,
     batch_size: int | None = 32,
+    join_last_batch: bool = True,
     optimizer: Optimizer | None = None,
     loss: Function | None = None,
     shuffle: bool = True,
@@ -57,7 +60,10 @@ def fit(
 ) -> History:
     """Train `model` on the examples in the rows of `x` and `y`, and return the losses.
 
+    - `x`: an array or a table, or a tuple of them for a `forward` that takes several.
     - `batch_size`: None for the full batch.
+    - `join_last_batch`: leftover rows join the batch before if they are under half a batch, since a step on so few
+      is noisy enough to undo much of an epoch.
     - `optimizer`: by default, Adam at 1e-3.
     - `loss`: a function of (prediction, target), such as `nn.cross_entropy`. By default, `model.loss(x, y)`.
     - `l1`, `l2`: add l1·Σ|w| + l2·Σw² to the loss, leaving out biases unless `penalize_bias`.
@@ -81,16 +87,20 @@ def fit(
             raise TypeError(f"callback must be one function of the history, not {callback!r:.80}")
         optimizer = _choose_optimizer(model, optimizer, schedule)
         step = Step(model, optimizer, *choose_criterion(model, loss), l1, l2, penalize_bias, clip_norm)
-        _check_all_trained(step)
-        examples = Examples(model, x, y, own_loss=loss is None)
+        check_all_are_parameters(model, set(step.tensors))
+        examples = training_examples(model, x, y, step.own_loss)
+        if step.own_loss and len(examples.inputs) > 1:
+            check_loss_takes(step.criterion, len(examples.inputs))
         held_out = None if validation_data is None else validation_examples(model, validation_data, examples)
-        fewest = 2 if any(model.find(BatchNorm1d)) else 1  # rows in a batch
+        size, fewest = batch_size or len(examples), max(layer.smallest_batch for layer in model.modules())
+        fewest_last = max(fewest, (size + 1) // 2) if join_last_batch else fewest
         rng = np.random.default_rng(rng)
-        batches = Batches(examples, batch_size or len(examples), rng if shuffle else None, fewest)
+        batches = Batches(examples, size, rng if shuffle else None, fewest_last)
     if comm is None or comm.size == 1:
         runner = Runner(step, bool(compile))
     else:
-        plan = {"the data": [a.shape for a in examples.arrays], "epochs": epochs, "batch_size": batches.size}
+        shapes = [part.array.shape for part in examples.parts]
+        plan = {"the data": shapes, "epochs": epochs, "batch_size": (batches.size, batches.last)}
         runner = Team(step, bool(compile), comm, batches, fewest, plan)
     history = History()
     bar = Progress(history, epochs * batches.per_epoch, progress if runner.leads else False)
@@ -123,13 +133,6 @@ def _choose_optimizer(model: Module, optimizer: Optimizer | None, schedule: Sche
     return optimizer
 
 
-def _check_all_trained(step: Step) -> None:
-    known = set(step.tensors)
-    for name, t in step.model.find(Tensor):
-        if t.requires_grad and t.op is None and t not in known:
-            raise ValueError(f"{name} wants a gradient, but would not be trained; make it an nn.Parameter")
-
-
 @dataclass
 class _Run:
     runner: Runner
@@ -147,14 +150,17 @@ class _Run:
         self.model, self.optimizer = self.runner.step.model, self.runner.step.optimizer
         self.tensors = self.runner.step.tensors
         self.earlier_epochs = self.optimizer.steps_taken() // self.batches.per_epoch
-        self.at_once = max(self.batches.size, 512)  # rows, when evaluating
+        self.at_once = self._rows_at_once(512)
         work = self.batches.size * sum(t.size for t in self.tensors)
         self.per_round = min(self.batches.per_round, int(_WORK / work))  # compiled steps
-        self.best: Snapshot | None = None
         self.lowest = math.inf
         self.pauses = any(job is not None for job in (self.held_out, self.schedule, self.callback))
         # A generator that both shuffles and drops out must do so in the same order however the run is cut up.
         self.shares_rng = any(found is self.batches.rng for _, found in self.model.find(np.random.Generator))
+
+    def _rows_at_once(self, most: int) -> int:
+        """How many rows to evaluate at a time."""
+        return max(self.batches.size, min(most, _EVALUATED_BYTES // self.batches.examples.row_bytes))
 
     def train(self) -> None:
         with ExitStack() as stack:
@@ -169,21 +175,27 @@ class _Run:
             if self.batches.examples.device != "cpu":
                 self._check_every_row()
                 stack.enter_context(already_checked())
-            watch = Watch(self.tensors, self.optimizer, self.batches.examples.peak)
+            stack.enter_context(self.runner.step.checking_first_graph())
+            watch = Watch(self.tensors, self.optimizer, self.batches.examples)
+            earlier_names = self.model.feature_names
+            if self.epochs and (names := feature_names(self.model, self.batches.examples)):
+                self.model.feature_names = names
             try:
                 while len(self.history.loss) < self.epochs and not self._round(watch):
                     pass
-            except BaseException:
+            except BaseException as error:
                 watch.mend()
+                if isinstance(error, Exception) and not self.history.loss and not earlier_names:
+                    vars(self.model).pop("feature_names", None)  # the weights are back as they were, too
                 raise
-            if self.best is not None:
+            if watch.best is not None:
                 with self.runner.interrupts:
-                    self.best.restore()
+                    watch.best.restore()
 
     def _check_every_row(self) -> None:
         """On a GPU each check of a label is a trip to the host, so all are made now, and none in the steps."""
         for examples in filter(None, (self.batches.examples, self.held_out)):
-            self._evaluate(examples, max(self.at_once, 8192))
+            self._evaluate(examples, self._rows_at_once(8192))
 
     def _evaluate(self, examples: Examples, at_once: int) -> Array:
         try:
@@ -207,7 +219,7 @@ class _Run:
             if done == 0:  # every row is used in the first epoch, so this is where bad data shows itself
                 watch.good.restore()
             raise
-        return self.pauses and self.runner.agree(self._between_epochs())
+        return self.pauses and self.runner.agree(self._between_epochs(watch))
 
     def _plan(self) -> tuple[int, bool, bool]:
         """How many epochs the next round has, and whether their whole batches and their leftovers are compiled."""
@@ -230,9 +242,9 @@ class _Run:
         most = partial(self.runner.most_steps, compiled, self.batches.size)
         try:
             with np.errstate(all="ignore"):  # divergence gets an error of its own
-                for xs, ys, is_leftover in self.batches.chunks(count, most):
-                    losses = self.runner.run(xs, ys, leftovers if is_leftover else compiled)
-                    del xs, ys  # so that the next chunk reuses their memory, which is still in the cache
+                for chunk, is_leftover in self.batches.chunks(count, most):
+                    losses = self.runner.run(chunk, leftovers if is_leftover else compiled)
+                    del chunk  # so that the next one reuses its memory, which is still in the cache
                     parts.append(move(losses, self.batches.examples.device))
                     self.bar.advance(len(losses))
                     if device_of(losses) == "cpu" and not watch.sound(losses).all():
@@ -244,12 +256,12 @@ class _Run:
             raise
         return parts
 
-    def _between_epochs(self) -> bool:
+    def _between_epochs(self, watch: Watch) -> bool:
         history, epoch, stop = self.history, len(self.history.loss), False
         if self.patience is not None:
             if history.val_loss[-1] < self.lowest:
                 self.lowest, history.best_epoch = history.val_loss[-1], epoch
-                self.best = Snapshot(self.tensors, self.optimizer, epoch)
+                watch.best = Snapshot(self.tensors, self.optimizer, epoch)
             stop = epoch - (history.best_epoch or 0) >= self.patience
         if self.schedule is not None:
             self.schedule.step()

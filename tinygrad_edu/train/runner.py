@@ -23,7 +23,7 @@ class Runner:
     def __init__(self, step: Step, must_compile: bool) -> None:
         self.step: Step
         self.functions: dict[str, Any]
-        self.shapes: set[tuple[int, ...]]
+        self.shapes: set[tuple[Any, ...]]
         earlier = step.optimizer.compiled_step
         self.step, self.functions, self.shapes = (
             earlier if earlier and earlier[0] == step else (step, {}, set())
@@ -40,12 +40,13 @@ class Runner:
         """How many batches of `size` rows a chunk may have, for Ctrl-C to be answered promptly."""
         return max(1, self.capacity // size) if compiled and not self.refused else PLAIN_STEPS
 
-    def run(self, xs: Array, ys: Array, compiled: bool) -> Array:
-        """Take a step for each batch, and return the losses."""
+    def run(self, chunk: list[Array], compiled: bool) -> Array:
+        """Take a step for each batch, and return the losses. `chunk` is each of the inputs, and then the targets."""
+        shape = tuple(array.shape[1:] for array in chunk)
         if compiled and (self.must_compile or len(self.shapes) < _SHAPES):
-            self.shapes.add(xs.shape[1:])
-        compiled = compiled and xs.shape[1:] in self.shapes
-        return self.attempt(compiled, lambda: self._compiled(xs, ys), lambda: self._plain(xs, ys))
+            self.shapes.add(shape)
+        compiled = compiled and shape in self.shapes
+        return self.attempt(compiled, lambda: self._compiled(*chunk), lambda: self._plain(*chunk))
 
     def attempt(self, compiled: bool, fast: Function, plain: Function) -> Any:
         """Call `fast` if compiling is wanted and tracing has not been refused, and otherwise `plain`."""
@@ -60,19 +61,21 @@ class Runner:
                 self.refused = True
         return plain()
 
-    def _plain(self, xs: Array, ys: Array) -> Array:
+    def _plain(self, *chunk: Array) -> Array:
         losses = []
-        for i in range(len(xs)):
+        for i in range(len(chunk[0])):
             with self.interrupts:
-                losses.append(self.step.take(xs[i], ys[i]).value)
+                losses.append(self.step.take(*[array[i] for array in chunk]).value)
         return np.array(losses) if isinstance(losses[0], np.generic) else np.stack(losses)
 
-    def _compiled(self, xs: Array, ys: Array) -> Array:
+    def _compiled(self, *chunk: Array) -> Array:
         """The clock sizes the next chunk. That changes no result: the steps are the same however they are grouped."""
         start = time.perf_counter()
         with self.interrupts if self.capacity else nullcontext():  # Ctrl-C does not wait for the compiler
-            losses = self.jitted("take").each(xs, ys)
-        self.capacity = max(1, int(len(xs) * xs.shape[1] * _SECONDS / (time.perf_counter() - start)))
+            losses = self.jitted("take").each(*chunk)
+        self.capacity = max(
+            1, int(len(losses) * chunk[0].shape[1] * _SECONDS / (time.perf_counter() - start))
+        )
         return losses
 
     def jitted(self, name: str) -> Any:

@@ -1,16 +1,26 @@
 """One training step, written once, whether it then runs plain, compiled or shared among ranks."""
 
 import functools
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor, no_grad
+from ..data.examples import Examples
+from ..engine import Tensor
 from ..nn import Module, penalty
+from ..nn.prediction import evaluated
 from ..ops import Array, Function
 from ..optim import Optimizer, clip_grad_norm_
-from .data import Examples
+from .mistakes import check_first_step, check_loss_suits_task
+
+# The check that the next graph has to pass. It is kept here, and not on the step, so that `te.jit` does not take it
+# for a change in the step's state and trace again.
+_next_check: ContextVar[Function | None] = ContextVar("next_check", default=None)
 
 
 @dataclass
@@ -37,19 +47,32 @@ class Step:
 
         return key(self) == key(other)
 
-    def loss(self, x: Array, y: Array) -> Tensor:
-        """The mean loss on a batch, without the penalty."""
-        loss = self.criterion(x if self.own_loss else self.model(x), y)
+    @contextmanager
+    def checking_first_graph(self) -> Iterator[None]:
+        """In this block, the first step that runs or is traced is searched for mistakes before it changes anything."""
+        token = _next_check.set(functools.partial(check_first_step, self.model, self.optimizer))
+        try:
+            yield
+        finally:
+            _next_check.reset(token)
+
+    def loss(self, *batch: Array) -> Tensor:
+        """The mean loss on a batch, without the penalty. A batch is each of the inputs, and then the targets."""
+        output = None if self.own_loss else self.model(*batch[:-1])
+        loss = self.criterion(*batch) if self.own_loss else self.criterion(output, batch[-1])
         if not isinstance(loss, Tensor) or loss.size != 1:
             found = f"a tensor of shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
             raise TypeError(f"the loss must be a tensor of one number, the mean over the batch, not {found}")
+        if loss.tracked and (check := _next_check.get()):
+            check(loss, output, batch[-1])
+            _next_check.set(None)
         return loss.reshape(()) if loss.ndim else loss
 
-    def backward(self, x: Array, y: Array) -> Tensor:
+    def backward(self, *batch: Array) -> Tensor:
         """Find the gradients on a batch, and return the loss with its penalty."""
         for tensor in self.tensors:  # the optimizer may hold only some of them
             tensor.grad_value = None
-        loss = self.loss(x, y)
+        loss = self.loss(*batch)
         if self.l1 or self.l2:
             loss = loss + penalty(self.penalized, self.l1, self.l2)
         loss.backward()
@@ -61,19 +84,20 @@ class Step:
             clip_grad_norm_(self.optimizer.params, self.clip_norm)
         self.optimizer.step()
 
-    def take(self, x: Array, y: Array) -> Tensor:
+    def take(self, *batch: Array) -> Tensor:
         """The whole step."""
-        loss = self.backward(x, y)
+        loss = self.backward(*batch)
         self.update()
         return loss
 
     def evaluate(self, examples: Examples, rows: range, at_once: int) -> Array:
         """The mean loss over some rows in evaluation mode, on the model's device."""
         total = 0
-        with no_grad(), self.model.evaluating(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for start in rows[::at_once]:
-                x, y = examples.take(slice(start, min(start + at_once, rows.stop)))
-                total += self.loss(x, y).value.astype(float) * (len(x) / len(rows))
+                batch = examples.take(slice(start, min(start + at_once, rows.stop)))
+                loss = evaluated(self.model, self.loss, batch)
+                total += loss.value.astype(float) * (len(batch[0]) / len(rows))
         return total
 
     def blame_row(self, error: Exception, examples: Examples, at_once: int) -> None:
@@ -105,5 +129,20 @@ def choose_criterion(model: Module, loss: Function | None) -> tuple[Any, bool]:
         )
     if loss is not None and not callable(loss):
         raise TypeError(f"loss must be a function of (prediction, target), such as nn.mse_loss, not {loss!r}")
-    loss = own if loss is None else loss
-    return loss, (loss.func if isinstance(loss, functools.partial) else loss) == own
+    if loss is None:
+        return own, True
+    if (loss.func if isinstance(loss, functools.partial) else loss) == own:
+        return loss, True
+    check_loss_suits_task(model, loss)
+    return loss, False
+
+
+def check_loss_takes(loss: Function, inputs: int) -> None:
+    """Refuse a model's own loss that has no argument for each of several inputs and for the targets."""
+    parameters = inspect.signature(loss).parameters.values()
+    needed = sum(p.default is p.empty and p.kind != p.VAR_KEYWORD for p in parameters)
+    if needed != inputs + 1 and not any(p.kind == p.VAR_POSITIONAL for p in parameters):
+        raise TypeError(
+            f"with {inputs} inputs, the model's loss method must take each and then the targets, as in "
+            "loss(self, x1, x2, y). Or pass a function of (prediction, target) as loss="
+        )

@@ -38,9 +38,16 @@ def _flat(across: Array, up: Array) -> Array:
     return np.column_stack([across.ravel(), up.ravel()])
 
 
+def _gives_logits(model: Any) -> bool:
+    """Whether `model` is a module with no task and no `predict` of its own."""
+    return getattr(type(model), "predict", None) is Module.predict and not isinstance(model, MLP)
+
+
 def _predictions(model: Any, rows: Array, classify: bool) -> Array:
     """ŷ, with a row for each example, from an MLP, a scikit-learn estimator, or any other module."""
-    if predict := getattr(model, "predict_proba", None) or getattr(model, "predict", None):
+    if not _gives_logits(model) and (
+        predict := getattr(model, "predict_proba", getattr(model, "predict", None))
+    ):
         return np.reshape(predict(rows), (len(rows), -1))
     if not isinstance(model, Module):
         raise TypeError(
@@ -83,7 +90,7 @@ def _classes(model: Any, found: Array) -> Array:
     if len(found) <= 2:
         return found
     # A module with no task of its own is taken to classify if its targets look like class numbers.
-    numbered = not hasattr(model, "predict") and np.array_equal(found, np.arange(len(found)))
+    numbered = _gives_logits(model) and np.array_equal(found, np.arange(len(found)))
     return found if numbered else None
 
 
