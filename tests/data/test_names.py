@@ -42,6 +42,19 @@ def test_the_names_survive_a_checkpoint_and_a_pickle(tmp_path):
         np.testing.assert_array_equal(other.predict(SHUFFLED), model.predict(X))
 
 
+def test_the_names_follow_a_model_that_is_cut_or_extended():
+    model = fitted()
+    for other in (model[:2], nn.Sequential(model, nn.Softmax())):
+        np.testing.assert_array_equal(other.predict(SHUFFLED), other.predict(X))
+
+
+def test_names_can_be_assigned():
+    model = mlp()
+    model.feature_names = TABLE.columns
+    te.fit(model, SHUFFLED, Y, epochs=1, rng=0)
+    assert_same_state(model, fitted())
+
+
 def test_a_row_is_matched_by_name_too():
     model = fitted()
     np.testing.assert_array_equal(model.predict(SHUFFLED.iloc[3]), model.predict(X[3]))

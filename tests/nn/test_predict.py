@@ -138,6 +138,13 @@ def test_a_wide_sparse_matrix_is_made_dense_a_few_megabytes_at_a_time():
     assert peak_bytes(lambda: te.fit(model, x[:16], y[:16], **options)) < 40e6
 
 
+def test_a_vector_is_one_example_unless_it_can_only_be_one_feature():
+    one, four = nn.MLP([1, 2], rng=0), nn.MLP([4, 2], rng=0)
+    for model, x in (one, [2.0]), (one, [2.0, 3.0]), (four, X[0]):
+        for predict in (model.predict, te.jit(model.predict)):
+            np.testing.assert_allclose(predict(np.array(x)), te.softmax(model(x)).numpy(), 1e-5, strict=True)
+
+
 def test_a_softmax_over_one_output_is_refused():
     with pytest.raises(ValueError, match="task='regression'"):
         nn.MLP([4, 1]).predict(X)

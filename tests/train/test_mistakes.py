@@ -154,12 +154,19 @@ def test_a_column_of_timestamps_that_drowns_the_others(start, outputs, task):
     refused(nn.MLP([2, 8, outputs], task=task, rng=0), r"column 'time' of x reaches 1.7e\+.*'size'", x)
 
 
+def test_a_column_of_timestamps_that_would_all_round_to_one():
+    refused(nn.MLP([1, 3]), r"column 0 of x reaches 1.7e\+12.*its variation is lost", 1.7e12 + np.arange(64))
+
+
 @either_way
 @pytest.mark.parametrize("kind", [optim.Adam, optim.RMSprop])
 def test_an_optimizer_whose_state_overflows(kind, compile):
-    model, x = nn.MLP([1, 8, 1], task="regression", rng=0), pd.DataFrame({"time": 1.7e12 + np.arange(64)})
+    model, x = (
+        nn.MLP([1, 8, 1], task="regression", rng=0),
+        pd.DataFrame({"time": 1.7e12 + 1e8 * np.arange(64)}),
+    )
     optimizer = kind(model.parameters())
-    message = r"state of \w+ overflowed.*column 'time' of x reaches 1.7e\+12"
+    message = r"state of \w+ overflowed.*column 'time' of x reaches 1.71e\+12"
     refused(model, message, x, error=FloatingPointError, optimizer=optimizer, compile=compile)
     assert optimizer.steps_taken() == 0
 

@@ -10,7 +10,6 @@ import numpy as np
 from ..ops import Array
 
 _SCAN = 1 << 18  # entries checked at a time, so that a memory map is never loaded whole
-_NUMBERS = (numbers.Real, Decimal, np.bool_)
 TIMES = "Turn dates and durations into numbers, such as days since the first"
 
 
@@ -46,11 +45,16 @@ def not_a_number(cell: Any, source: Any, index: tuple[Any, ...], what: str) -> V
     if cell is None or type(cell).__name__ == "NAType":
         return missing(source, index, what)
     cure = "Encode text as numbers, with pandas.get_dummies or pandas.factorize, or leave it out"
-    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta):
+    if isinstance(cell, datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64):
         cure = TIMES
     return ValueError(
         f"{what} must hold real numbers, but has {cell!r:.80} at {place(source, index)}. {cure}"
     )
+
+
+def _is_number(kind: type) -> bool:
+    # NumPy counts its durations among the integers.
+    return issubclass(kind, numbers.Real | Decimal | np.bool_) and not issubclass(kind, np.timedelta64)
 
 
 def from_objects(cells: Array, source: Any, what: str, column: tuple[int, ...] = ()) -> Array:
@@ -59,10 +63,10 @@ def from_objects(cells: Array, source: Any, what: str, column: tuple[int, ...] =
         raise TypeError(f"{what} must be an array, a list or a table of numbers, not {source!r:.80}")
     if cells.ndim == 1 and not column and all(map(np.ndim, cells)):  # a Series whose cells are rows, say
         cells = np.array(cells.tolist(), dtype=object)
-    if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, cells.flat))):
+    if not all(map(_is_number, set(map(type, cells.flat)))):
         if cells.ndim == 1 and not column:
             _check_lengths(cells, what)
-        index, cell = next(item for item in np.ndenumerate(cells) if not isinstance(item[1], _NUMBERS))
+        index, cell = next(item for item in np.ndenumerate(cells) if not _is_number(type(item[1])))
         raise not_a_number(cell, source, (*index, *column), what)
     array = np.array(cells.tolist())
     array = array.astype(float) if array.dtype.kind == "O" else array

@@ -40,6 +40,7 @@ class Examples:
         check_same_length(self.parts)
         if intake.features is not None:
             _check_features(self.inputs[0], intake.features)
+            self.inputs[0].as_column()
         self.peak = max(part.peak for part in self.parts)
         self.row_bytes = sum(part.row_bytes for part in self.parts)
 

@@ -26,7 +26,10 @@ def in_remembered_order(
     inputs: Sequence[Any], remembered: list[Any] | None, whats: Sequence[str]
 ) -> list[Any]:
     """`inputs`, with the columns of each table in the order that `names_to_remember` noted."""
-    each = [remembered] if not remembered or isinstance(remembered[0], str) else remembered
+    if remembered is None or not any(map(is_table, inputs)):
+        return list(inputs)
+    is_several = any(isinstance(entry, list) for entry in remembered)
+    each = remembered if is_several else [[str(name) for name in remembered]]
     return list(map(in_order, inputs, itertools.chain(each, itertools.repeat(None)), whats))
 
 

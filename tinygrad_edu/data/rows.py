@@ -79,8 +79,6 @@ class Rows:
         if self.peak >= 2**53 and isinstance(source, list | tuple):
             check_exact(np.array(source, dtype=object), self.array, source, what)
         self.dtype = batch_dtype(self.array.dtype, intake, self.peak)
-        if intake.features == 1 == self.array.ndim:  # one feature, given as a vector
-            self.array = self.array[:, None]
         # As stored or as cast, whichever is more.
         itemsize = max(self.array.dtype.itemsize, np.dtype(self.dtype).itemsize)
         self.row_bytes = math.prod(self.array.shape[1:]) * itemsize
@@ -95,6 +93,10 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def as_column(self) -> None:
+        """Take a vector as the values of one feature."""
+        self.array = self.array[:, None] if self.array.ndim == 1 else self.array
 
     def prepare(self) -> None:
         """Get ready to be read many times. A memory map or a large array stays as it is, to be cast batch by batch."""

@@ -58,7 +58,7 @@ class Linear(Module):
             )
         return linear(x, weight) if self.bias is None else linear(x, weight, self.bias)
 
-    def input_weight(self) -> Parameter | None:
+    def _input_weight(self) -> Parameter | None:
         return self.weight if type(self).forward is Linear.forward else None
 
 
@@ -81,15 +81,25 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def input_weight(self) -> Parameter | None:
+    def _input_weight(self) -> Parameter | None:
         return self._first_layers_weight() if type(self).forward is Sequential.forward else None
 
     def _first_layers_weight(self) -> Parameter | None:
         first = self.layers[0] if self.layers else None
-        return first.input_weight() if isinstance(first, Module) else None
+        return first._input_weight() if isinstance(first, Module) else None
+
+    def _remembered_names(self) -> list[Any] | None:
+        if self.feature_names is None and self.layers and isinstance(self.layers[0], Module):
+            return self.layers[0]._remembered_names()  # a fitted model, with more layers put after it
+        return self.feature_names
 
     def __getitem__(self, i: int | slice) -> Any:
-        return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
+        if not isinstance(i, slice):
+            return self.layers[i]
+        part = Sequential(*self.layers[i])
+        if self.feature_names is not None and i.indices(len(self))[0] == 0:  # it takes the same input
+            part.feature_names = self.feature_names
+        return part
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)

@@ -105,7 +105,7 @@ class MLP(Sequential):
             x.name = x.name or f"{'z' if is_linear else 'a'}{number}"
         return x
 
-    def input_weight(self) -> Parameter | None:
+    def _input_weight(self) -> Parameter | None:
         return self._first_layers_weight() if type(self).forward is MLP.forward else None
 
     def _predict_block(self, *inputs: Array) -> Any:

@@ -78,7 +78,7 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.feature_names and args and type(args[0]) is not Tensor:
+        if self.feature_names is not None and args and type(args[0]) is not Tensor:
             args = tuple(in_remembered_order(args, self.feature_names, input_names(len(args))))
         return self.forward(*args, **kwargs)
 
@@ -94,9 +94,12 @@ class Module:
         """What `predict` computes for one block of rows."""
         return self(*inputs)
 
-    def input_weight(self) -> Parameter | None:
+    def _input_weight(self) -> Parameter | None:
         """The weight of the linear layer that the input goes straight into, if there is known to be one."""
         return None
+
+    def _remembered_names(self) -> list[Any] | None:
+        return self.feature_names
 
     def _first_parameter(self) -> Parameter | None:
         """The first parameter, if it is quick to find."""

@@ -20,7 +20,7 @@ from ..ops.devices import move, transfer
 from ..ops.losses import checked
 
 if TYPE_CHECKING:
-    from .module import Module
+    from .module import Module, Parameter
 
 _BLOCK_BYTES = 1 << 23  # of inputs in a block
 _BLOCK_ROWS = 2048  # and no more rows than this, since a hidden layer may be far wider than the input
@@ -39,9 +39,19 @@ def split_inputs(model: "Module", x: Any) -> Sequence[Any]:
     return x
 
 
+def input_weight(model: "Module") -> "Parameter | None":
+    """The weight of the linear layer that the input goes straight into, if there is known to be one."""
+    return model._input_weight()
+
+
+def remembered_names(model: "Module") -> list[Any] | None:
+    """The names of the columns that `model` was fitted on, or else those that its first layer was."""
+    return model._remembered_names()
+
+
 def intake_of(model: "Module", inputs: int) -> Intake:
     """How `model` takes its inputs, of which there are `inputs`."""
-    if inputs == 1 and (weight := model.input_weight()) is not None:
+    if inputs == 1 and (weight := model._input_weight()) is not None:
         return Intake(weight.dtype, weight.device, weight.shape[1])
     weights: Sequence[Tensor] = model.parameters() or [
         t for t in model.named_state().values() if t.dtype.kind == "f"
@@ -65,19 +75,20 @@ def predict(model: "Module", x: Any, more: tuple[Any, ...]) -> Any:
         return _output(model, block)
     inputs = (x, *more) if more else split_inputs(model, x)
     intake, whats = intake_of(model, len(inputs)), input_names(len(inputs))
-    inputs = in_remembered_order(inputs, model.feature_names, whats)
+    inputs = in_remembered_order(inputs, model._remembered_names(), whats)
     if current().tracing:
         return _output(model, *(_traced(plain(x, what), intake) for x, what in zip(inputs, whats)))
-    if len(inputs) == 1 and np.isscalar(inputs[0]):
-        return _output(model, Rows(inputs, "x", intake).take(slice(None))[0])
-    return _in_blocks(model, [Rows(x, what, intake) for x, what in zip(inputs, whats)])
+    parts = [Rows(x, what, intake) for x, what in zip(inputs, whats)]
+    if intake.features == 1 != len(parts[0]):
+        parts[0].as_column()
+    return _in_blocks(model, parts)
 
 
 def _as_one_block(model: "Module", x: Any) -> Array:
     """`x` ready for the model, if that is quick to see: a small matrix of ordinary floats, on the host. Else None."""
     if type(x) is not np.ndarray or x.ndim < 2 or len(x) > _BLOCK_ROWS or x.nbytes > _BLOCK_BYTES:
         return None
-    linear = model.input_weight()
+    linear = model._input_weight()
     weight = model._first_parameter() if linear is None else linear
     if weight is None or x.dtype.kind != "f" or not isinstance(weight.value, (np.ndarray, np.generic)):
         return None
@@ -104,7 +115,7 @@ def _traced(x: Array, intake: Intake) -> Array:
     elif intake.features is None and x.dtype.itemsize > intake.dtype.itemsize:
         limit = np.float64(whole_numbers_to(intake.dtype) - 1)
     x = checked(x, abs(x) <= limit, message="x has {}").astype(batch_dtype(x.dtype, intake))
-    return transfer(x[:, None] if intake.features == 1 == x.ndim else x, device=intake.device)
+    return transfer(x[:, None] if intake.features == 1 == x.ndim != len(x) else x, device=intake.device)
 
 
 def _in_blocks(model: "Module", parts: list[Rows]) -> Any:

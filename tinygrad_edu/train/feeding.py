@@ -5,17 +5,17 @@ from typing import Any
 from ..data.examples import Examples, input_names
 from ..data.names import column_names, in_order, in_remembered_order, names_to_remember
 from ..nn import Module
-from ..nn.prediction import intake_of, split_inputs
+from ..nn.prediction import input_weight, intake_of, remembered_names, split_inputs
 from ..ops.devices import device_of
 from .mistakes import check_labels, check_scales
 
 
 def training_examples(model: Module, x: Any, y: Any, own_loss: bool) -> Examples:
     """The examples to train on. `own_loss` says that the model's own loss will read the targets."""
-    examples = _examples(model, x, y, ("x", "y"), model.feature_names)
+    examples = _examples(model, x, y, ("x", "y"), remembered_names(model))
     if own_loss and examples.device != "cpu" == device_of(examples.targets.array):
         check_labels(model, examples.targets)
-    if (weight := model.input_weight()) is not None:
+    if (weight := input_weight(model)) is not None:
         check_scales(examples.inputs[0], weight)
     return _prepared(examples)
 
@@ -38,7 +38,8 @@ def validation_examples(model: Module, data: Any, training: Examples) -> Example
 
 def feature_names(model: Module, training: Examples) -> list[Any] | None:
     """The names that the model should remember, once it has been fitted on `training`."""
-    return model.feature_names or names_to_remember([part.source for part in training.inputs])
+    names = remembered_names(model)
+    return names_to_remember([part.source for part in training.inputs]) if names is None else names
 
 
 def _examples(model: Module, x: Any, y: Any, names: tuple[str, str], features: list[Any] | None) -> Examples:

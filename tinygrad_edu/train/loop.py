@@ -177,16 +177,16 @@ class _Run:
                 stack.enter_context(already_checked())
             stack.enter_context(self.runner.step.checking_first_graph())
             watch = Watch(self.tensors, self.optimizer, self.batches.examples)
-            earlier_names = self.model.feature_names
-            if self.epochs and (names := feature_names(self.model, self.batches.examples)):
+            names = feature_names(self.model, self.batches.examples) if self.epochs else None
+            if newly_named := self.model.feature_names is None and names is not None:
                 self.model.feature_names = names
             try:
                 while len(self.history.loss) < self.epochs and not self._round(watch):
                     pass
             except BaseException as error:
                 watch.mend()
-                if isinstance(error, Exception) and not self.history.loss and not earlier_names:
-                    vars(self.model).pop("feature_names", None)  # the weights are back as they were, too
+                if isinstance(error, Exception) and not self.history.loss and newly_named:
+                    self.model.feature_names = None  # the weights are back as they were, too
                 raise
             if watch.best is not None:
                 with self.runner.interrupts:

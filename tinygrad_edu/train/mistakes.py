@@ -36,16 +36,17 @@ def check_labels(model: Module, y: Rows) -> None:
 
 
 def check_scales(x: Rows, weight: Parameter) -> None:
-    """Refuse a column so large that, in the sums of the first layer, another is lost in rounding on every row."""
+    """Refuse a column so large that the first layer's rounding loses another column, or the column's own variation."""
     reach = whole_numbers_to(weight.dtype)
     if x.peak < reach:
         return
     (low, high), strength = x.column_sizes(), abs(move(weight.value, "cpu")).max(axis=0)
     large = int((low * strength).argmax())
     lost = np.flatnonzero((high * strength > 0) & (high * strength * reach < low[large] * strength[large]))
-    if len(lost):
+    if len(lost) or 0 < (high[large] - low[large]) * reach < low[large]:
+        what = x.name_of(lost[0]) if len(lost) else "its variation"
         raise ValueError(
-            f"{x.name_of(large)} reaches {high[large]:.3g}. Beside that scale, {x.name_of(lost[0])} is lost in the "
+            f"{x.name_of(large)} reaches {high[large]:.3g}. Beside that scale, {what} is lost in the "
             f"rounding of {weight.dtype}. Standardise the columns: (x - x.mean(axis=0)) / x.std(axis=0)"
         )
 
