@@ -161,6 +161,7 @@ def test_a_bug_in_a_lowering_is_not_hidden(error, monkeypatch):
         lambda x, i: (i[0].item() > 0) - True,
         lambda x, i: np.dot(x, 2.0),
         lambda x, i: x[:, i],
+        lambda x, i: np.logical_or(x[0, 0], None),
     ],
 )
 def test_arguments_that_no_lowering_takes_are_left_to_numpy(function):

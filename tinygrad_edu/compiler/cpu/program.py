@@ -25,6 +25,7 @@ from .runtime import CONTIGUOUS, OWNS_DATA, SLOT_SHIFT, WRITEABLE, Expected, Ins
 _WORTH_SHARING = 12_000  # cycles in one kernel
 _WORTH_WAKING = 400_000  # cycles in all such kernels of a program
 _BRIEF = 300_000  # cycles for which a program may keep the GIL
+_NUMERIC = (Operand, np.ndarray, np.generic, int, float, complex)
 
 
 class Program:
@@ -213,7 +214,7 @@ class Program:
         call: Replay = step.root.info
         targets = [self._fetcher(Operand(node.view, "array"), writing=True) for node in call.results]
         function, ufunc = call.function, call.primitive.ufunc
-        flat = not call.kwargs and not any(isinstance(x, list | tuple | dict) for x in call.args)
+        flat = not call.kwargs and all(isinstance(x, _NUMERIC) for x in call.args)
         fetchers = map_leaves(self._fetcher, (call.args, call.kwargs))
         if flat and ufunc and len(targets) == 1 and not call.can_fail:
 
