@@ -77,6 +77,14 @@ def test_a_train_method_of_ones_own_is_called_both_ways():
     assert model.scale == 2 and model.training
 
 
+def test_a_method_that_trains_is_not_taken_for_one_that_switches_modes():
+    class Homemade(nn.Dropout):
+        def train(self, x, y, epochs=10):
+            raise NotImplementedError
+
+    np.testing.assert_array_equal(Homemade().predict(X), X)
+
+
 def test_compiled_code_tells_predicting_from_training():
     model = noisy_network()
     expected, predict = model.predict(X), te.jit(model.predict)

@@ -1,5 +1,6 @@
 """Modules: objects that hold weights, and compute with them."""
 
+import inspect
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -52,11 +53,10 @@ class Module:
 
     # The names of the table's columns that `fit` was given, or None. With several inputs, one such entry for each.
     feature_names: list[Any] | None = None
-    # What a layer needs of `fit` and `predict`.
-    smallest_batch = 1  # the fewest rows that it can train on
-    mixes_rows = (
-        False  # in evaluation too, a row's output depends on other rows, so they must come in one block
-    )
+    # The fewest rows that this layer can train on. `fit` joins a smaller last batch to the one before.
+    smallest_batch = 1
+    # Whether a row's output depends on other rows even in evaluation mode. `predict` then makes no blocks.
+    mixes_rows = False
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
@@ -86,7 +86,7 @@ class Module:
         """The output for the examples in the rows of `x`, as a NumPy array. Several inputs go in a tuple, as in `fit`.
 
         It is computed in evaluation mode, with no graph, a block of rows at a time. The model is left as it is, so
-        other threads may use it meanwhile.
+        several threads can predict at once.
         """
         return prediction.predict(self, x, more)
 
@@ -159,7 +159,11 @@ class Module:
             modes.restore()
 
     def _has_own_modes(self) -> bool:
-        return type(self).train is not Module.train or type(self).eval is not Module.eval
+        """Whether the class has its own way to switch modes. A method such as `train(x, y)` is no such thing."""
+        if type(self).train is Module.train:
+            return type(self).eval is not Module.eval
+        arguments = inspect.signature(self.train).parameters.values()
+        return any(argument.name in ("mode", "args") or argument.default is True for argument in arguments)
 
     def to(self, device: str) -> Self:
         """Move every parameter and buffer to "cpu" or "cuda". Optimizers follow."""

@@ -28,7 +28,7 @@ _BLOCK_ROWS = 2048  # and no more rows than this, since a hidden layer may be fa
 
 def split_inputs(model: "Module", x: Any) -> Sequence[Any]:
     """The model's inputs. A tuple holds several if `forward` takes that many; otherwise it holds the rows of one."""
-    if type(x) is not tuple or not x or np.isscalar(x[0]):
+    if type(x) is not tuple or not x or np.isscalar(x[0]) or type(x[0]) is tuple:
         return (x,)
     if len(x) == 1:
         return x if len(getattr(x[0], "shape", ())) > 1 else (x,)
@@ -85,22 +85,26 @@ def predict(model: "Module", x: Any, more: tuple[Any, ...]) -> Any:
 
 
 def _as_one_block(model: "Module", x: Any) -> Array:
-    """`x` ready for the model, if that is quick to see: a small matrix of ordinary floats, on the host. Else None."""
+    """`x` as `Rows` would give it, if that is quick to see: a small array of ordinary numbers. Otherwise None."""
     if type(x) is not np.ndarray or x.ndim < 2 or len(x) > _BLOCK_ROWS or x.nbytes > _BLOCK_BYTES:
         return None
     linear = model._input_weight()
     weight = model._first_parameter() if linear is None else linear
-    if weight is None or x.dtype.kind != "f" or not isinstance(weight.value, (np.ndarray, np.generic)):
+    if weight is None or x.dtype.kind not in "fi" or not isinstance(weight.value, (np.ndarray, np.generic)):
         return None
     dtype = weight.value.dtype
     if x.dtype == dtype:
         ordinary = np.isfinite(x)
     elif linear is not None:
         ordinary = abs(x) <= _largest(dtype)
-    else:  # another parameter may have a wider dtype
+    elif x.dtype.kind == "i":
+        return x.astype(np.int64, order="C")
+    else:
+        dtype = intake_of(model, 1).dtype  # another parameter may have a wider dtype
+        ordinary = abs(x) < np.float64(whole_numbers_to(dtype))
+    if np.count_nonzero(ordinary) < x.size:
         return None
-    # A linear layer does not write to its input, and any other `forward` might.
-    return x.astype(dtype, order="C", copy=linear is None) if np.count_nonzero(ordinary) == x.size else None
+    return x.astype(dtype, order="C", copy=linear is None)  # a `forward` of the user's might write to it
 
 
 _largest = functools.cache(lambda dtype: np.finfo(dtype).max)
