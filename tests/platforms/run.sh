@@ -52,6 +52,7 @@ windows)
   export WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
   export WINEPATH=Z:$home/python/Library/bin PYTHONPATH=Z:$PWD\;Z:$home/site
   python=(wine "$home/python/python.exe")
+  quick=(tests/engine tests/compiler tests/test_streams.py)
   ;;
 arm)
   need qemu-aarch64-static qemu-user-static
@@ -60,6 +61,11 @@ arm)
   export PYTHONPATH=$PWD:$home/site
   python=(qemu-aarch64-static -cpu neoverse-n1 -L "$home/python/aarch64-conda-linux-gnu/sysroot"
     -E "LD_LIBRARY_PATH=$home/python/lib" "$home/python/bin/python$VERSION")
+  # qemu is some 30 times slower than the real thing. So this takes the tests of the machine code, and leaves out
+  # those of size, those that start another Python, and the property tests but for a few random programs.
+  export RANDOM_PROGRAMS=${RANDOM_PROGRAMS:-40}
+  chosen="(not hypothesis or random_programs) and not (million or memory or without_llvmlite or for_other)"
+  quick=(tests/engine tests/compiler/cpu tests/compiler/{test_random_programs,trace/test_each}.py -k "$chosen")
   ;;
 *)
   echo "Unknown platform '$platform': use windows or arm." >&2
@@ -67,10 +73,7 @@ arm)
   ;;
 esac
 
-if [ $# = 0 ]; then
-  for folder in tests/core tests/engine tests/compiler; do
-    if [ -d $folder ]; then set -- "$@" $folder; fi
-  done
-fi
+if [ -d tests/core ]; then quick=(tests/core "${quick[@]}"); fi
+if [ $# = 0 ]; then set -- "${quick[@]}"; fi
 unset PYTHONDONTWRITEBYTECODE  # compiling every module afresh is slow under emulation
 OMP_NUM_THREADS=1 "${python[@]}" -m pytest -q -p no:cacheprovider "$@" </dev/null 2>&1 | cat

@@ -73,8 +73,8 @@ def test_long_sums_are_as_accurate_as_numpys(shape, dtype):
         assert ours <= max(numpys, 16 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("integer", [np.int32, np.int64])
-@pytest.mark.parametrize("dtype", FLOATS)
+# From float64 to int32 on ARM, NumPy has no one answer: it differs with the number's place in the array.
+@pytest.mark.parametrize(("dtype", "integer"), [("f4", "i4"), ("f4", "i8"), ("f8", "i8")])
 def test_numbers_that_fit_no_integer_become_what_they_do_in_numpy(dtype, integer):
     edges = [sign * 2.0**bits + step for sign in (1, -1) for bits in (31, 63) for step in (-1, -0.5, 0, 0.5)]
     x = np.array([np.nan, np.inf, -np.inf, 1e30, -1e30, 2.7, -2.7, *edges], dtype)
