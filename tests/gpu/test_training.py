@@ -227,7 +227,7 @@ def test_pictures_of_the_passes_show_the_cpus_numbers(gpu, tmp_path):
             viz.network(model, *given).source,
             viz.explain(model, *given).markdown(),
         )
-        pictures.append([*texts, (tmp_path / "steps.html").read_text()])
+        pictures.append([*texts, (tmp_path / "steps.html").read_text("utf-8")])
     assert pictures[0] == pictures[1]
 
 

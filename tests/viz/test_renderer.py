@@ -47,6 +47,7 @@ def test_rendering_names_the_cure_and_the_rest_works(error, cure, tmp_path):
     }
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the warning comes from the wheel for Linux")
 def test_drawing_is_silent_and_standard_error_still_works_afterwards():
     script = """
 import sys
