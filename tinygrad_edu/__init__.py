@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _streams, nn, optim
+from .engine import CustomOp as Op
 from .engine import Tensor, Value, detect_anomaly, no_grad
 from .engine.tensor import tensor
-from .ops import Op
 from .ops.activations import (
     elu,
     gelu,

@@ -75,7 +75,7 @@ def test_a_rule_of_the_wrong_shape_is_named(wrong):
         (lambda: te.Op("mine", np.sin, None, kind="pointwise"), "pointwise"),
         (lambda: gradient(te.Op("mine", np.sin)), "no rule for input 0"),
         (lambda: gradient(te.Op("mine", np.sin, lambda g, out, x: None)), "returned None"),
-        (lambda: gradient(te.Op("mine", np.modf, None)), "returned a tuple"),
+        (lambda: gradient(te.Op("mine", np.sin, lambda g, out, x: (g, g))), "returned a tuple"),
         (lambda: gradient(te.Op("mine", np.fft.fft, None)), "complex"),
         (lambda: gradient(te.Op("mine", np.sin, lambda g, x: g)), "rule for input 0 of op 'mine'"),
         (lambda: gradient(te.Op("mine", lambda x: x * te.Value(2), None)), "pass it as an input"),
@@ -118,3 +118,44 @@ def test_reused_buffers_and_edited_options_do_no_harm():
     k[0][:] = 0
     y.sum().backward()
     assert_allclose(x.grad, 2 * np.sinh(X))
+
+
+def polar(calls):
+    def rule(g, out, x):
+        calls.append(g)
+        return g[0] * out[1] - g[1] * out[0]
+
+    return te.Op("sincos", lambda x: (np.sin(x), np.cos(x), (x > 1) * 1), rule)
+
+
+def test_an_op_with_several_outputs_runs_its_rule_once_with_zeros_for_the_unused():
+    calls, x = [], te.tensor(X, requires_grad=True)
+    sine, cosine, count = polar(calls)(x)
+    (sine * sine).sum().backward()
+    assert_allclose(x.grad, np.sin(2 * X))
+    assert len(calls) == 1 and not calls[0][1].any() and not count.requires_grad
+    assert (cosine.op.name, cosine.inputs, cosine.grad) == ("sincos", (x,), None)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, te.jit], ids=["plain", "jit"])
+def test_several_outputs_to_second_order_and_compiled(wrap):
+    op = te.Op("sincos", lambda x: (np.sin(x), np.cos(x)), lambda g, out, x: g[0] * out[1] - g[1] * out[0])
+
+    def f(x):
+        sine, cosine = op(x)
+        return (sine * cosine).sum()
+
+    assert_allclose(wrap(te.grad(f))(X), np.cos(2 * X))
+    assert_allclose(wrap(te.hessian(f))(X), np.diag(-2 * np.sin(2 * X)), atol=1e-14)
+
+
+def test_several_outputs_are_checked_watched_and_drawn():
+    from tinygrad_edu import verify, viz
+
+    op = te.Op("sincos", lambda x: (np.sin(x), np.cos(x)), lambda g, out, x: g[0] * out[1] - g[1] * out[0])
+    assert verify.gradcheck(op, X, order=2).compared
+    sine, cosine = op(te.tensor(X, requires_grad=True, name="x"))
+    loss = (sine * cosine).sum()
+    with te.detect_anomaly():
+        loss.backward()
+    assert "sincos(x)[1]" in viz.graph(loss).source and viz.steps(loss)

@@ -21,7 +21,7 @@ def no_collector():
 def test_a_chain_of_a_million_ops_runs_backward_and_is_freed(no_collector):
     x = te.Value(1.0)
     y = -x
-    first = weakref.ref(y)
+    first = weakref.ref(y.node)
     for _ in range(999_999):
         y = -y
     y.backward()
@@ -62,7 +62,7 @@ def test_a_list_of_losses_keeps_no_activations(logged, passes_per_update, no_col
         loss = data + 0.1 * (w @ w)
         loss.backward()
         history.append(logged(data, loss))
-        activations.append(weakref.ref(hidden))
+        activations.append(weakref.ref(hidden.node))
         if step % passes_per_update == 0:
             w.data -= 0.1 * w.grad
     del hidden, data, loss
@@ -76,7 +76,7 @@ def test_an_optimizers_step_counts_as_an_update(rule, no_collector):
     optimizer, history, logits = rule(model.parameters(), lr=0.1), [], []
     for _ in range(4):
         z = model(np.eye(3))
-        logits.append(weakref.ref(z))
+        logits.append(weakref.ref(z.node))
         history.append(nn.cross_entropy(z, [0, 1, 1]))
         history[-1].backward()
         optimizer.step()

@@ -101,3 +101,27 @@ def test_zero_times_infinity_is_not_hidden(f):
 def test_a_rule_that_undoes_its_own_broadcasting_is_not_counted_twice():
     times = te.Op("times", np.multiply, lambda g, out, w, y: (g * y).sum(), None)
     assert te.grad(lambda w: np.where([True, True, False], times(w, [1.0, 2, 4]), 0).sum())(1.0) == 3
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda p: p[0, 0],
+        lambda p: p[:1].T[0, 0],
+        lambda p: p[[0], [0]].sum(),
+        lambda p: np.split(p, 2)[0][0, 0],
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda f: f, te.jit], ids=["plain", "jit"])
+def test_a_row_that_is_never_read_stays_out(read, wrap):
+    def f(w):
+        return read(te.softmax(w + np.array([[0, 0], [-np.inf, -np.inf]])))
+
+    assert_allclose(wrap(te.grad(f))(np.zeros(2)), [0.25, -0.25])
+    assert_allclose(wrap(te.hessian(f))(np.zeros(2)), np.zeros((2, 2)), atol=1e-15)
+
+
+def test_what_is_off_the_diagonal_stays_out_of_a_trace():
+    assert_array_equal(
+        te.grad(lambda x: np.trace(np.sqrt(x)))(np.array([[4.0, -1], [0, 1]])), [[0.25, 0], [0, 0.5]]
+    )

@@ -149,8 +149,11 @@ def test_augmented_assignment(name):
     update, start, other = getattr(operator, f"i{name}"), np.array([[5.0]]), np.array([[2.0]])
     expected = getattr(operator, name)(start, other)
     t, p = te.tensor(start, requires_grad=True), nn.Parameter(start)
-    assert update(t, other).data == expected and t.data == start
-    with pytest.raises(RuntimeError, match="no_grad"):
-        update(p, other)
+    h = t * 1
+    assert update(h, other) is h and h.data == expected and t.data == start
+    for leaf in (t, p):
+        with pytest.raises(RuntimeError, match=r"w\.data -=.*no_grad"):
+            update(leaf, other)
+        assert leaf.data == start
     with te.no_grad():
         assert update(p, other) is p and p.data == expected

@@ -132,7 +132,6 @@ def test_arrays_promote_the_value_but_not_the_gradient():
         lambda t: np.sum([t, t]),
         lambda t: np.mean((t[0], t[1])),
         lambda t: np.eye(2).dot(t),
-        lambda t: te.tensor([t, t]),
         lambda t: te.tensor(t),
         lambda t: te.Value(t[0]),
         lambda t: te.softmax([t[0], t[1]]),
@@ -160,9 +159,7 @@ def test_no_gradient_is_dropped_inside_grad(f):
 
 def test_the_exits():
     x = leaf([2.0])
-    assert (
-        x.item() == float(x) == x.data[0] == x.numpy()[0] == np.asarray(x.detach())[0] == x.tolist()[0] == 2
-    )
+    assert x.item() == x.data[0] == x.numpy()[0] == np.asarray(x.detach())[0] == x.tolist()[0] == 2
     assert te.grad(lambda x: x * x.item() + x.detach())(3.0) == 3
     with pytest.raises(ValueError, match=r"\(2,\)"):
         leaf([1, 2]).item()

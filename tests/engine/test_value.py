@@ -33,3 +33,24 @@ def test_what_is_not_one_number_is_refused():
         Value([1, 2])
     with pytest.raises(TypeError, match=r"te\.Op"):
         Value(1.0, (Value(2.0),))
+
+
+def test_labels_and_printing():
+    a = Value(2.0, label="a")
+    b = a * 3
+    assert (a.name, a.label, b.label) == ("a", "a", "")
+    b.label = "b"
+    assert repr(b) == "Value(6., name='b', op=multiply)"
+
+
+def test_results_that_nobody_kept_are_still_in_the_graph():
+    a = Value(2.0)
+    loss = (a * 3).named("b") * 5
+    loss.backward()
+    (b,) = loss._prev
+    assert (b.label, b.data, b.grad, b._prev) == ("b", 6, 5, {a}) and loss.inputs[0] is b
+
+
+def test_a_backward_closure_is_refused():
+    with pytest.raises(AttributeError, match=r"te\.Op"):
+        Value(1.0)._backward = lambda: None

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_edu as te
 from tests.gpu.models import assert_same_state, cuda, mlp, points, training_step
 from tinygrad_edu import nn, optim
+from tinygrad_edu.ops import PRIMITIVES
 
 pytestmark = pytest.mark.filterwarnings("error:te.jit will run")
 
@@ -183,7 +184,7 @@ def test_a_new_shape_or_dtype_traces_again(gpu):
     assert f.explain().count("through CuPy") == 3
 
 
-def test_temporaries_are_freed_on_the_way(put):
+def test_temporaries_are_freed_on_the_way(put, monkeypatch):
     made, alive = [], []
 
     def forward(x):
@@ -194,7 +195,7 @@ def test_temporaries_are_freed_on_the_way(put):
         return out
 
     op = te.Op("watch", forward)
-    op.builtin = True  # or the walk would find the lists, and refuse
+    monkeypatch.setitem(PRIMITIVES, "watch", op)  # or the walk would find the lists, and refuse
     f = te.jit(lambda x: op(op(op(op(x)))))
     f(put(1))
     made.clear(), alive.clear()

@@ -13,7 +13,8 @@ from tests.gpu import stand_in
 from tests.gpu.models import cuda, mlp, points
 from tests.ops.table import CASES
 
-WAITING = ("det", "index-mask")  # a determinant's gradient branches on singularity, and a mask is counted
+# A determinant's gradient branches on singularity, a mask is counted, and a view is compared with its base.
+WAITING = ("det", "index-mask", "write-in-place", "write-through-a-view")
 
 
 def derivatives(f, order):

@@ -15,6 +15,7 @@ import numpy as np
 
 import tinygrad_edu as te
 from tinygrad_edu.ops import devices, losses, products
+from tinygrad_edu.ops.registry import ACTIVATIONS
 
 POSITIVE, UNIT, ABOVE_ONE = (0.3, 3.0), (-0.9, 0.9), (1.2, 4.0)
 
@@ -102,7 +103,7 @@ ELEMENTWISE = [
     *each("logaddexp2 arctan2 hypot", "* *"),
     *each("divide", "* *", POSITIVE, native=True),
     *each("power remainder", "* *", POSITIVE),
-    *each("relu sigmoid softplus leaky_relu elu gelu silu", home=te, native=True),
+    *(Case(name, f, native=True) for name, f in ACTIVATIONS.items() if name != "tanh"),
     Case("leaky_relu-slope", lambda x: te.leaky_relu(x, 0.3), native=True),
     Case("elu-alpha", lambda x: te.elu(x, 0.5), native=True),
     Case("cbrt-negative", np.cbrt, domain=(-3.0, -0.3)),
@@ -252,6 +253,28 @@ INDEXING = [
     Case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 0), "(m,n) (k,n)", prepare=with_positions),
 ]
 
+
+def writing(statement):
+    """The function that runs `statement` on a copy `x` of its first input, and returns that."""
+    names = {"np": np}
+    exec(f"def f(x, v, i=None):\n    x = x * 1\n    {statement}\n    return x", names)
+    return names["f"]
+
+
+def with_rows(x, v, raw):
+    return x, v, with_positions(x, raw)[1]
+
+
+WRITES = [
+    Case("write-row", writing("x[-1] = v"), "(m,n) (n)", native=True),
+    Case("write-broadcast", writing("x[:, ::2] = v[:, None]"), "(m,n) (m)", native=True),
+    Case("write-in-place", writing("x *= v; x[0] += v"), "(m,n) (n)", native=True),
+    Case("write-through-a-view", writing("y = x.T; y[:, 0] = v"), "(m,n) (n)", native=True),
+    Case("write-mask", writing("x[x > 0.1] = v"), "(m,n) ()", native=True),
+    Case("write-positions", writing("x[i] = v"), "(m,n) (k,n) (k)", prepare=with_rows),
+    Case("add.at", writing("np.add.at(x, i, v)"), "(m,n) (k,n) (k)", prepare=with_rows, native=True),
+]
+
 PAIRS = ("(k) (k)", "(m,k) (k)", "(k) (k,n)", "(m,k) (k,n)", "(b,m,k) (k,n)", "(k) (b,k,n)", "(b,m,k) (k)")
 EINSUMS = {
     "ij,jk->ik": "(m,k) (k,n)",
@@ -310,4 +333,4 @@ LINALG = [
     Case("cholesky-upper", lambda a: np.linalg.cholesky(a, upper=True), "(n,n)", prepare=positive_definite),
 ]
 
-CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *PRODUCTS, *LINALG]
+CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *WRITES, *PRODUCTS, *LINALG]

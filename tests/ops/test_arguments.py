@@ -62,7 +62,7 @@ REFUSED = {
     "np.linalg.eig(x[:, :3])": "eig",
     "np.fmod(x, 2)": "fmod",
     "scipy.special.expit(x)": "expit",
-    "np.add.at(x, 0, 1)": "add.at",
+    "np.multiply.at(x, 0, 1)": "multiply.at",
     "np.exp(x, out=A)": "out=",
     "np.sum(x, 0, None, A[0])": "out=",
     "np.clip(x, 0, 1, out=A)": "out=",
@@ -79,7 +79,7 @@ REFUSED = {
     "x * np.ma.masked_less(A, 3)": "masked",
     "x * None": "real numbers",
     "np.concatenate([x, x], dtype=int)": "casting",
-    "operator.setitem(x, 0, 1)": "np.where",
+    "np.add.at(A, 0, x[0])": "like=t",
 }
 
 WRONG = """

@@ -182,7 +182,7 @@ def test_randomness_is_a_fault_in_the_backward_pass_and_inconclusive_in_the_forw
 def test_a_seed_repeats_the_examples():
     def seen(rng):
         inputs = []
-        verify.check(lambda x: (inputs.append(x.tolist()), x)[1], max_examples=10, rng=rng)
+        verify.check(lambda x: (inputs.append(x.data.tolist()), x)[1], max_examples=10, rng=rng)
         return inputs
 
     assert seen(1) == seen(1) != seen(2)

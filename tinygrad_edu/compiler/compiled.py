@@ -12,13 +12,14 @@ import numpy as np
 from ..engine import Tensor
 from ..engine.containers import leaves
 from ..engine.mode import current
+from ..engine.state import needs_graph
 from ..ops import Array, Function
 from .entry import MISS, PLAIN, Entry
 from .errors import NoCompiler, NotYet, RunPlain, TraceError
 from .state.attributes import OWN_TRACES
 from .state.guards import Guards
 from .state.inspection import is_table
-from .state.walk import REMEMBERED_OPS, Walk
+from .state.walk import Walk
 from .trace import errstate
 from .trace.capture import Capture
 
@@ -26,11 +27,6 @@ MAX_TRACES = 8
 MAX_POSTPONEMENTS = 3  # calls that may run plain while the function sets itself up
 _tracing = threading.RLock()  # a trace swaps out state that other compiled functions may share
 _said: set[str] = set()  # why there is no compiler, once a warning has said so
-
-
-def _needs_graph(x: Any) -> bool:
-    """Whether gradients have to flow into `x`, or a loss may look at the op that made it."""
-    return isinstance(x, Tensor) and (bool(x._wanted) or x.op in REMEMBERED_OPS)
 
 
 def _require_lenient(guards: Guards) -> None:
@@ -90,7 +86,7 @@ class Compiled:
         if any(map(is_table, arguments)):
             self._warn("it is given a DataFrame or a Series; pass .to_numpy() instead")
             return False
-        return not any(map(_needs_graph, arguments))
+        return not any(map(needs_graph, arguments))
 
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         for entry in self._entries:

@@ -1,15 +1,14 @@
 """One compiled trace, behind a small generated Python function that checks the guards, hands the program its
 arrays, and commits what the traced function wrote. `Entry.source` is that function's text."""
 
-import sys
 import threading
 from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import UNSHARED
 from ..engine.containers import leaves
 from ..engine.mode import current
+from ..engine.state import is_seen_elsewhere
 from ..ops import Array, Function
 from .cpu.program import Program
 from .cuda.program import DeviceProgram
@@ -32,7 +31,7 @@ def call(args, kwargs, run=run):
                 {guards}
             ):
                 return MISS
-            if {lent}:
+            if {seen_elsewhere}:
                 return PLAIN
             arrays = [{arrays}]
         except (AttributeError, LookupError, ValueError):
@@ -61,7 +60,8 @@ class _Writer:
         result = self._make(capture.result)
         self.source = _TEMPLATE.format(
             guards="\n                and ".join(self.guards.conditions),
-            lent=" or ".join(_is_lent(place) for place in capture.edits if place in capture.writes) or False,
+            seen_elsewhere=" or ".join(f"is_seen_elsewhere({x}, {how!r})" for x, how in capture.edits)
+            or False,
             arrays=", ".join(map(self._fetch, self.slots)),
             plain_statuses=(BAD_VALUE, OVERLAP),
             statements="\n        ".join([*self.statements, *commits]),
@@ -144,12 +144,6 @@ def _is_repeatable(capture: Capture, place: Place, reused: bool) -> bool:
     return place.in_tensor and not had_gradient  # it clears a gradient
 
 
-def _is_lent(place: Place) -> str:
-    """An array from `.data` or `.grad` that the caller still holds has to see the edits, so that call runs plain."""
-    flag = "_lent" if place.key == "value" else "_grad_lent"
-    return f"({place.holder}.{flag} and getrefcount({place.source}) > {UNSHARED})"
-
-
 class Entry:
     """`call(args, kwargs)` gives the function's result, or MISS, or PLAIN."""
 
@@ -163,7 +157,7 @@ class Entry:
         self._globals: dict[str, Any] = capture.guards.namespace | {
             "run": self.program.run, "refit": self.program.refit, "MISS": MISS, "PLAIN": PLAIN, "lock": lock,
             "current": current, "mode": current(), "empty": np.empty, "asarray": np.asarray,
-            "getrefcount": sys.getrefcount,
+            "is_seen_elsewhere": is_seen_elsewhere,
         }  # fmt: skip
         exec(compile(self.source, "<te.jit>", "exec"), self._globals)
         self.call: Function = self._globals.pop("call")

@@ -12,9 +12,10 @@ import numpy as np
 from ..ops import Array, Function
 from . import masks
 from .mode import switched
+from .overwriting import recall
 
 if TYPE_CHECKING:
-    from .tensor import Tensor
+    from .node import TensorNode
 
 _LIBRARIES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(np.__file__) + os.sep)
 
@@ -29,59 +30,61 @@ def detect_anomaly() -> Iterator[None]:
         yield
 
 
-def note_line(node: "Tensor") -> None:
+def note_line(node: "TensorNode") -> None:
     """Remember which line of the user's code made `node`."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     if frame is not None:
-        vars(node)["_line"] = (frame.f_code.co_filename, frame.f_lineno)
+        node.line = (frame.f_code.co_filename, frame.f_lineno)
 
 
 def _bad(value: Any) -> Array:
-    return ~np.isfinite(getattr(value, "value", value))
+    return ~np.isfinite(value.detach().value if hasattr(value, "detach") else value)
 
 
-def _describe(node: "Tensor") -> str:
+def _describe(node: "TensorNode", value: Array) -> str:
     if node.op is None:
-        return f"the input {node.name!r}" if node.name else f"an input of shape {node.shape}"
-    if "_line" not in vars(node):
+        return f"the input {node.name!r}" if node.name else f"an input of shape {value.shape}"
+    if node.line is None:
         return f"{node.op.name}, which ran before detect_anomaly() began"
-    file, line = vars(node)["_line"]
+    file, line = node.line
     return f"{node.op.name}, at {file}:{line}: {linecache.getline(file, line).strip()}"
 
 
-def _origin(node: "Tensor") -> str:
-    """Follow a NaN or inf in the value of `node` back to the op that first produced it."""
-    bad = _bad(node._out if node._args else node)
+def _origin(node: "TensorNode", value: Array) -> str:
+    """Follow a NaN or inf in `value`, the output of `node`, back to the op that first produced it."""
+    bad = _bad(value)
     while True:
-        for i in node._wanted:
-            feeding = masks.feeding(node, i, bad)
-            culprits = _bad(node._args[i]) & (True if feeding is None else feeding)
-            if culprits.any():
-                node, bad = node.inputs[i], culprits
+        recall(node)
+        for i, parent in enumerate(node.parents or ()):
+            feeding = None if parent is None or node.group else masks.feeding(node, i, bad)
+            culprits = _bad(node.args[i]) & (True if feeding is None else feeding)
+            if parent is not None and culprits.any():
+                node, value, bad = parent, node.args[i], culprits
                 break
         else:
             break
-    given = any(_bad(value).any() for value in node._args)
-    return f"a constant given to {_describe(node)}" if given else _describe(node)
+    given = any(_bad(arg).any() for arg in node.args)
+    return f"a constant given to {_describe(node, value)}" if given else _describe(node, value)
 
 
-def watcher(root: "Tensor", since: int) -> Function:
-    """Check the value of `root`, and return a watcher that checks each step of the sweep."""
-    if _bad(root).any():
-        raise FloatingPointError(f"a NaN or inf reached the loss. It began in {_origin(root)}")
-    began: dict[Tensor, str] = {}
+def watcher(root: "TensorNode", loss: Array, since: int) -> Function:
+    """Check `loss`, the value of `root`, and return a watcher that checks each step of the sweep."""
+    if _bad(loss).any():
+        raise FloatingPointError(f"a NaN or inf reached the loss. It began in {_origin(root, loss)}")
+    began: dict[TensorNode, str] = {}
 
-    def watch(node: "Tensor", i: int, g: Array, part: Array, total: Array) -> None:
-        x = node.inputs[i]
+    def watch(node: "TensorNode", i: int, g: Array, part: Array, total: Array) -> None:
+        x = node.parents[i]
         if x not in began and _bad(total).any():
-            spoiled = [t for t in (node, *(node.inputs[k] for k in node._wanted)) if _bad(t).any()]
+            values = [(node, recall(node)), *(pair for pair in zip(node.parents, node.args) if pair[0])]
+            first = next((pair for pair in values if _bad(pair[1]).any()), None)
             began[x] = began.get(node) or (
-                _origin(spoiled[0]) if spoiled else f"the gradient of {_describe(node)}"
+                _origin(*first) if first else f"the gradient of {_describe(node, g)}"
             )
-        if x in began and (x.op is None or all(x.inputs[k]._order < since for k in x._wanted)):
-            name = repr(x.name) if x.name else f"an input of shape {x.shape}"
+        if x in began and all(parent is None or parent.order < since for parent in x.parents):
+            name = repr(x.name) if x.name else f"an input of shape {total.shape}"
             raise FloatingPointError(f"a NaN or inf reached the gradient of {name}. It began in {began[x]}")
 
     return watch

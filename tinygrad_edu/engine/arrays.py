@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.op import Wrapper
 from ..ops import Array
 from ..ops.methods import ArrayMethods
-from ..ops.op import Wrapper
 
 _ON_HOST = (np.ndarray, np.generic)
 _LARGE = 1 << 16  # bytes

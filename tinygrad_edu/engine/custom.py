@@ -1,28 +1,110 @@
-"""Runs the ops that users define, and checks what their functions do and return."""
+"""The ops that users define. They are ordinary ops, with checks on what their functions do and return."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..ops import Array, Op
+from ..core.op import Array, Function, Op, Options
+from ..ops.registry import KINDS, SpecialOp
 from .arrays import real_array, snapshot
-from .containers import leaves, map_leaves
+from .containers import leaves, map_leaves, rebuild
 from .storage import Storage
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
 
 
 class NoHigherDerivative(TypeError):
     """A rule gives first derivatives, but the engine cannot differentiate the rule itself."""
 
 
+class CustomOp(SpecialOp):
+    """A differentiable function, made from NumPy code.
+
+        cube = te.Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
+
+    `forward(*inputs, **options)` computes the output. Each `rule(g, out, *inputs, **options)` turns `g`, the
+    gradient at the output, into the gradient at one input; give None for an input that has none. Rules need
+    not undo broadcasting. If `forward` returns a tuple, `g` and `out` are tuples too, with zeros in `g` for the
+    outputs that were not used. With `variadic=True` there is one `rule(g, out, inputs, position, **options)`.
+    `kind="elementwise"` says that each output entry depends only on the input entries in the same place.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        forward: Function,
+        *rules: Function | None,
+        kind: str = "other",
+        variadic: bool = False,
+    ) -> None:
+        if not (isinstance(name, str) and callable(forward) and all(r is None or callable(r) for r in rules)):
+            raise TypeError(
+                f"op {name!r} needs a name, a forward function, then a rule or None for each input"
+            )
+        if kind not in KINDS:
+            raise ValueError(f"op {name!r} has kind={kind!r}; use 'elementwise', or leave it out")
+        kind = "elementwise" if isinstance(forward, np.ufunc) and not forward.signature else kind
+        super().__init__(name, forward, *rules, kind=kind, variadic=variadic)
+
+    def __call__(self, *inputs: Array, **options: Any) -> Array:
+        """With no tensor among the inputs there is no graph to protect, and nothing is checked."""
+        return super().apply(inputs, options)
+
+    def apply(self, inputs: Sequence[Array], options: Options) -> Array:
+        """What a tensor calls, with the values inside its inputs."""
+        if any(isinstance(option, Storage) and option.tracked for option in leaves(options)):
+            raise TypeError(
+                f"op {self.name!r} was given a tensor as a keyword; only positional inputs get gradients"
+            )
+        if any(
+            isinstance(x, Storage) for x in inputs
+        ):  # tensors of a lower level, which will come here in turn
+            return super().apply(inputs, options)
+        what = f"the forward function of op {self.name!r}"
+        with _blaming(what):
+            out = super().apply([_protected(x) for x in inputs], options)
+        options.update(map_leaves(lambda x: snapshot(x) if type(x) is np.ndarray else x, options))
+        return tuple(_own(x, what) for x in out) if isinstance(out, tuple) else _own(out, what)
+
+    def backward(self, i: int, g: Array, out: Array, args: Sequence[Array], options: Options) -> Array:
+        """Run the rule for input `i`, and check the shape of its result."""
+        if len(self.rules) <= (0 if self.variadic else i):
+            raise TypeError(
+                f"op {self.name!r} has no rule for input {i}; give a rule, or None, for each of its inputs"
+            )
+        what, arguments = (
+            f"the rule for input {i} of op {self.name!r}",
+            map_leaves(_protected, (g, out, *args)),
+        )
+
+        def call(g: Array, out: Array, *args: Array) -> Array:
+            return SpecialOp.backward(self, i, g, out, args, options)
+
+        if not any(isinstance(x, Storage) for x in leaves(arguments)):
+            with _blaming(what):  # as an op, a rule that the compiler cannot trace is replayed whole
+                part = call(*arguments) if self.variadic else Op(what, self.rules[i])(*arguments, **options)
+            part = _own(part, what)
+        else:
+            try:
+                part = call(*arguments)
+            except Exception as error:  # one that has nothing to do with tensors is raised again on arrays
+                first_order = _first_order_only(lambda *xs: call(*rebuild(arguments, xs)), what, str(error))
+                part = first_order(*leaves(arguments))
+            part = part if isinstance(part, Storage) else _own(part, what)
+        shapes = [x.shape for x in leaves(out)]
+        if not any(_is_gradient_shape(part.shape, args[i].shape, shape) for shape in shapes):
+            raise ValueError(
+                f"{what} returned shape {part.shape}, but that input has shape {args[i].shape} and the output has "
+                f"shape {' and '.join(map(str, shapes))}. Return the input's shape, or the shape that the input was "
+                "broadcast to"
+            )
+        return part
+
+
 def _protected(x: Any) -> Any:
     """`x` in a form that cannot be used to write into the graph."""
     if type(x) is not np.ndarray:
-        return x if isinstance(x, Storage) else snapshot(x)
+        return x.alias() if isinstance(x, Storage) else snapshot(x)  # type: ignore[attr-defined]
     view = x.view()
     view.flags.writeable = False
     return view
@@ -31,9 +113,7 @@ def _protected(x: Any) -> Any:
 def _own(result: Any, what: str) -> Array:
     """A copy of what a user's function returned: it may be a buffer that the function will fill again."""
     if result is None or isinstance(result, tuple):
-        raise TypeError(
-            f"{what} must return one array, and returned {'None' if result is None else 'a tuple'}"
-        )
+        raise TypeError(f"{what} returned {'None' if result is None else 'a tuple'} in place of an array")
     if isinstance(result, Storage) and result.tracked:
         raise TypeError(f"{what} used a tensor that is not among the op's inputs; pass it as an input")
     result = real_array(result).copy()
@@ -51,53 +131,6 @@ def _blaming(what: str) -> Iterator[None]:
         raise
 
 
-def run_forward(op: Op, arrays: Sequence[Array], options: dict[str, Any]) -> Array:
-    if op.builtin:
-        return op(*arrays, **options)
-    if any(isinstance(option, Storage) and option.tracked for option in leaves(options)):
-        raise TypeError(
-            f"op {op.name!r} was given a tensor as a keyword; only positional inputs get gradients"
-        )
-    what = f"the forward function of op {op.name!r}"
-    with _blaming(what):
-        out = op(*map(_protected, arrays), **options)
-    options.update(map_leaves(lambda x: snapshot(x) if type(x) is np.ndarray else x, options))
-    return _own(out, what)
-
-
-def run_rule(node: "Tensor", i: int, g: Array, out: Array, inputs: Sequence[Array]) -> Array:
-    op: Any = node.op
-    if len(op.rules) <= (0 if op.variadic else i):
-        raise TypeError(
-            f"op {op.name!r} has no rule for input {i}; give a rule, or None, for each of its inputs"
-        )
-    rule = op.rules[0 if op.variadic else i]
-    if rule is None:
-        return None
-    what = f"the rule for input {i} of op {op.name!r}"
-
-    def call(g: Array, out: Array, *inputs: Array) -> Array:
-        return rule(g, out, *((inputs, i) if op.variadic else inputs), **node.options)
-
-    arguments = [_protected(x) for x in (g, out, *inputs)]
-    if not any(isinstance(x, Storage) for x in arguments):
-        with _blaming(what):  # as an op, a rule that the compiler cannot trace is replayed whole
-            part = call(*arguments) if op.variadic else Op(what, rule)(*arguments, **node.options)
-        part = _own(part, what)
-    else:
-        try:
-            part = call(*arguments)
-        except Exception as error:  # one that has nothing to do with tensors is raised again on arrays
-            part = _first_order_only(call, what, str(error))(*arguments)
-        part = part if isinstance(part, Storage) else _own(part, what)
-    if not _is_gradient_shape(part.shape, inputs[i].shape, out.shape):
-        raise ValueError(
-            f"{what} returned shape {part.shape}, but that input has shape {inputs[i].shape} and the output has "
-            f"shape {out.shape}. Return the input's shape, or the shape that the input was broadcast to"
-        )
-    return part
-
-
 def _first_order_only(call: Any, what: str, reason: str) -> Op:
     """A rule that tensors cannot pass through, as an op that objects only if it is differentiated in turn."""
 
@@ -107,7 +140,7 @@ def _first_order_only(call: Any, what: str, reason: str) -> Op:
             "For higher derivatives or jvp, write it with supported NumPy functions and other ops"
         )
 
-    return Op(what, call, refuse, variadic=True)
+    return CustomOp(what, call, refuse, variadic=True)
 
 
 def _is_gradient_shape(shape: tuple[int, ...], of_input: tuple[int, ...], of_output: tuple[int, ...]) -> bool:

@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..ops import NUMPY, Array, Function, Op, as_array
+from ..core.op import Wrapper
+from ..ops import NUMPY, Array, Function, Op, as_array, is_builtin
 from ..ops.devices import device_of
+from ..ops.flat import on_device_of
+from ..ops.joining import from_nested, holds_wrapper
+from .arrays import real_array
 
 _METHODS: dict[tuple[Function, str], Function] = {
     (np.add, "reduce"): np.sum,
@@ -18,6 +22,7 @@ _METHODS: dict[tuple[Function, str], Function] = {
     (np.add, "accumulate"): np.cumsum,
     (np.multiply, "accumulate"): np.cumprod,
 }
+_MAKERS = {np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.tri, np.arange, np.array, np.asarray}
 
 
 def _unsupported(name: str) -> TypeError:
@@ -31,13 +36,25 @@ def _refuse_out(function: Function, kwargs: dict[str, Any]) -> None:
     if kwargs.pop("out", None) is not None:
         raise TypeError(
             f"np.{function.__name__} with out= is not supported on a Tensor, since an array cannot hold a gradient. "
-            "Use the result instead: write `a = a + t`, not `a += t`"
+            "Use the result instead: write `a = a + t`, not `a += t`, or make `a` with np.zeros(shape, like=t)"
         )
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if method == "__call__" and not kwargs and ufunc in NUMPY:
         return NUMPY[ufunc](*inputs)
+    if method == "at" and ufunc in (np.add, np.subtract):
+        target, key, value = inputs
+        if not hasattr(target, "add_at"):
+            raise TypeError(
+                f"np.{ufunc.__name__}.at cannot write a tensor into an array, which cannot hold a gradient. "
+                "Make the array with np.zeros(shape, like=t)"
+            )
+        return target.add_at(key, value if ufunc is np.add else np.negative(value))
+    if hasattr(target := kwargs.get("out", [None])[0], "add_at"):  # a tensor
+        del kwargs["out"]
+        target[...] = call_ufunc(ufunc, method, inputs, kwargs)
+        return target
     _refuse_out(ufunc, kwargs)
     if (ufunc, method) in _METHODS:
         return _METHODS[ufunc, method](*inputs, **{"axis": 0, **kwargs})
@@ -61,7 +78,22 @@ def _from_out_on(function: Function) -> tuple[int, list[str]]:
     return start, names[start:]
 
 
-def call_function(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _make(like: Array, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """np.zeros(shape, like=t) and its relatives make a tensor, which can then be filled."""
+    if function in (np.array, np.asarray) and args:
+        if holds_wrapper(args[0]) or isinstance(args[0], Wrapper):
+            made = from_nested(args[0]) if holds_wrapper(args[0]) else args[0]
+            dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+            return made.astype(made.dtype if dtype is None else dtype, copy=function is np.array)
+        return on_device_of(like, constant=real_array(np.array(*args, **kwargs)))
+    return on_device_of(
+        like, constant=real_array((np.zeros if function is np.empty else function)(*args, **kwargs))
+    )
+
+
+def call_function(owner: Array, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if function in _MAKERS:
+        return _make(owner, function, args, kwargs)
     if function not in NUMPY:
         raise _unsupported(f"{function.__module__}.{function.__name__}")
     if len(args) > 2:  # NumPy takes `out`, and what follows it, by position too
@@ -82,7 +114,7 @@ def explain_failure(error: Exception, op: Op, arrays: Sequence[Array]) -> None:
             f"{op.name} got inputs on different devices: {', '.join(map(device_of, arrays))}. "
             "Move them to one, with te.tensor(x).to('cuda') or model.to('cpu')"
         ) from error
-    if op.builtin and op.rules and type(error) is ValueError and len(arrays) > 1:
+    if is_builtin(op) and op.rules and type(error) is ValueError and len(arrays) > 1:
         remedy = (
             "the first one's last axis must match the second one's rows" if op.name == "matmul" else error
         )

@@ -1,26 +1,35 @@
-"""Keeps a NaN or inf that `where` discards out of the gradient.
+"""Keeps a NaN or inf that is discarded out of the gradient.
 
 In where(x > 0, sqrt(x), 0), a negative x gets the upstream gradient 0, and sqrt's rule multiplies that by NaN.
-Treating 0 * NaN as 0 everywhere would hide real faults, as in sqrt(x)**2 at 0. So the sweep carries, beside
-each gradient, a mask of the entries that are live: those that reach the output.
+Treating 0 * NaN as 0 everywhere would hide real faults, as in sqrt(x)**2 at 0. So a gradient can carry a mask of
+the entries that are live: those that reach the output. An op's `kind` says how the mask passes through it.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from ..ops import Array, as_array
+from ..core.op import Array
+from ..ops import as_array
+from ..ops.devices import device_of, move
 from ..ops.reductions import unreduce
 from ..ops.selection import keep
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
+from .overwriting import Forgotten
 
 
-def _upstream(node: "Tensor", i: int, mask: Array) -> Array | None:
+def matter_to(node: Any) -> bool:
+    """Whether `node` would do anything with a mask. A mask stops at a leaf, and at an op such as a matrix product."""
+    return node.op is not None and node.op.kind != "other"
+
+
+def nothing(x: Array) -> Array:
+    """The mask of `x` in which no entry is live."""
+    return move(np.zeros(x.shape, bool), "cpu" if type(x) is Forgotten else device_of(x))
+
+
+def _upstream(node: Any, i: int, mask: Array) -> Array | None:
     """Which entries of input `i` feed the live entries of the output. None means all of them."""
-    op: Any = node.op
-    out, inputs = node._out, node._args
+    op, out, inputs = node.op, node.out, node.args
     if op.kind == "elementwise":
         return mask
     if op.kind == "reduction":
@@ -28,44 +37,33 @@ def _upstream(node: "Tensor", i: int, mask: Array) -> Array | None:
     if op.kind == "rowwise":
         return mask.any(axis=node.options["axis"], keepdims=True)
     if op.kind == "rearrangement":  # these rules only move and add entries, so they can move the mask too
-        arguments = (inputs, i) if op.variadic else inputs
-        rule = op.rules[0 if op.variadic else i]
-        return rule(mask.astype(np.float32), out, *arguments, **node.options) != 0
+        return op.backward(i, mask.astype(np.float32), out, inputs, node.options) != 0
     return None
 
 
-def clear(part: Array, node: "Tensor", i: int, mask: Array) -> Array:
+def clear(part: Array, node: Any, i: int, mask: Array) -> Array:
     """`part`, the result of the rule for input `i`, with 0 in the entries that are not live."""
-    op: Any = node.op
-    if op.kind in ("rearrangement", "other"):
+    if node.op.kind in ("rearrangement", "other"):
         return part
     mask = _upstream(node, i, mask)
-    return keep(part, mask if op.builtin else _fit(mask, part))  # a user's rule may undo its broadcasting
+    return keep(part, mask if mask.ndim <= part.ndim and _within(mask, part) else fit(mask, part))
 
 
-def feeding(node: "Tensor", i: int, mask: Array | None) -> Array | None:
+def _within(mask: Array, part: Array) -> bool:
+    """False if a user's rule has already summed over the copies that broadcasting made."""
+    return all(m in (1, n) for m, n in zip(mask.shape[::-1], part.shape[::-1]))
+
+
+def feeding(node: Any, i: int, mask: Array | None) -> Array | None:
     """The mask of input `i`, given the mask of the output."""
-    op: Any = node.op
-    inputs = node._args
     mask = None if mask is None else _upstream(node, i, mask)
-    if op.selects and (chosen := op.selects[i](*inputs, **node.options)) is not None:
+    selects = getattr(node.op, "selects", None)
+    if selects and (chosen := selects[i](*node.args, **node.options)) is not None:
         mask = as_array(chosen) if mask is None else mask & chosen
-    return None if mask is None else _fit(mask, inputs[i])
+    return None if mask is None else fit(mask, node.args[i])
 
 
-def carry(live: dict["Tensor", Array], node: "Tensor", i: int, mask: Array | None, first: bool) -> None:
-    """Add what `node` uses of input `i` to that input's mask. A tensor missing from `live` is live everywhere."""
-    x = node.inputs[i]
-    if x.op is None or not (first or x in live):
-        return
-    mask = feeding(node, i, mask)
-    if mask is None:
-        live.pop(x, None)
-    else:
-        live[x] = mask if first else live[x] | mask
-
-
-def _fit(mask: Array, value: Array) -> Array:
+def fit(mask: Array, value: Array) -> Array:
     """`mask` in the shape of `value`. An entry that was broadcast is live if any of its copies is."""
     if mask.shape == value.shape:
         return mask

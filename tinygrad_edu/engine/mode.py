@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 class Mode(NamedTuple):
     recording: bool = True  # ops add themselves to the graph
     differentiating: bool = False  # inside a function given to `grad` or one of its relatives
+    strict: bool = False  # inside `fit`, where every loss is on its way to a backward pass
     tracing: bool = False  # inside a function that `jit` is tracing
     watching: bool = False  # inside `detect_anomaly`
     predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode

@@ -1,145 +1,152 @@
-"""A tensor is a value that remembers the op and the inputs that made it."""
+"""`Tensor`: the core's tensor, with the checks that come before each op and the notes that come after."""
 
-import functools
-import itertools
-import threading
 from collections.abc import Sequence
 from typing import Any, Self
+from weakref import ref
 
 import numpy as np
 
-from ..ops import Array, Op
-from ..ops.activations import sigmoid
-from ..ops.arithmetic import positive
+from ..core.op import Array, Op, Options
+from ..core.tensor import CoreTensor
 from ..ops.devices import transfer
-from ..ops.methods import NO_OPTIONS
-from . import anomaly, dispatch, lifetime
+from ..ops.indexing import index
+from ..ops.joining import from_nested, holds_wrapper
+from ..ops.registry import SpecialOp, is_builtin
+from . import anomaly, dispatch, passes, squashing, views
 from .arrays import operand, real_array, snapshot
-from .custom import run_forward
 from .mode import current
-from .storage import Storage
-from .sweep import sweep
+from .node import TensorNode
+from .overwriting import LARGE, recall
+from .writes import Writes
 
-_clock = itertools.count()
-_storing = threading.RLock()  # threads that share a leaf must not lose each other's additions to its gradient
+_NO_OPTIONS: Options = {}
+_NOTES = (*views.NOTES, "squashed_from")
+_new = object.__new__
 
 
-class Tensor(Storage):
-    """An array that records the ops applied to it, so that `backward` can find gradients. See `tensor`.
+class Tensor(Writes):
+    """An array that records the ops applied to it, so that `backward` can find gradients. See `tensor`."""
 
-    A tensor that an op made has `op`, `inputs` and `options`. A leaf, made by the user, has `op` None.
-    """
-
-    __slots__ = (
-        "__dict__",
-        "__weakref__",
-        "_args",
-        "_order",
-        "_out",
-        "_wanted",
-        "inputs",
-        "name",
-        "op",
-        "options",
-    )
-    _rank = 2
-    name: str | None
-    op: Op | None
-    inputs: Sequence[Any]
-    options: dict[str, Any]
-    _wanted: Sequence[int]  # which inputs want a gradient
-    _args: Sequence[Array]  # the inputs' values, as they were in the forward pass
-    _out: Array  # and the output's
+    node: TensorNode
+    scalar_type: type["Tensor"]  # the class of a result with no axes
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
-        array = real_array(data, dtype)
+        if type(self) is Tensor and holds_wrapper(data):
+            data = from_nested(data)
+            if isinstance(data, Tensor) and data.tracked:
+                self.start(data.value).named(name).become(data if dtype is None else data.astype(dtype))
+                return
+        array = real_array(data.value if isinstance(data, Tensor) and not data.tracked else data, dtype)
         if requires_grad and dtype is None and array.dtype.kind != "f":
             array = array.astype(float)
-        self._begin(array.copy() if array.ndim else array.copy()[()])
+        self.start(array.copy() if array.ndim else array.copy()[()])
         self.requires_grad, self.name = requires_grad, name
 
-    def _begin(self, array: Array) -> Self:
-        """Become a constant leaf that holds `array`, which will never change."""
-        self.value = array
-        self._lent = self._grad_lent = self.tracked = False
-        self._order = next(_clock)  # an op's inputs are always older than its output
-        self.grad_value = self._out = self.name = self.op = None
-        self._args = self._wanted = self.inputs = ()
-        self.options = NO_OPTIONS
+    def start(self, array: Array, tracked: bool = False) -> Self:
+        """Set this tensor up as a leaf that holds `array`, which must never change."""
+        self.value, self.tracked, self.level, self._lent = array, tracked, 0, False
+        self.node = node = TensorNode(None, (), _NO_OPTIONS, None, ())
+        node.tensor, node.leaf_type = ref(self), type(self)
         return self
 
-    @property
-    def requires_grad(self) -> bool:
-        """Whether backward passes compute a gradient for this tensor."""
-        return self.tracked
+    def handle(self, op: Op, inputs: Sequence[Array], options: Options) -> Any:
+        """The core's forward pass, on inputs that are safe to record."""
+        given = inputs
+        for x in given:
+            if isinstance(x, Tensor):
+                if x.tracked and not x._lent and x.level == self.level:
+                    continue
+            elif type(x) is float or type(x) is int:
+                continue
+            inputs = self._prepared(op, given)
+            break
+        try:
+            result = CoreTensor.handle(self, op, inputs, options)
+        except (TypeError, ValueError) as error:
+            dispatch.explain_failure(error, op, inputs)
+            raise
+        if inputs is not given and type(result) is not tuple and result.tracked:
+            result.node.constants = {
+                i: x.node for i, x in enumerate(given) if isinstance(x, Tensor) and not x.tracked
+            }
+        if type(op) is SpecialOp:
+            if op.is_view:
+                views.note(result, op, given, options)
+            if op.squashes or op.copies:
+                squashing.note(result, op, given, options)
+        return result
 
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        if wanted and self.dtype.kind != "f":
-            raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
-        if wanted and not self._wanted:  # a result that has no graph becomes a leaf
-            self.op, self._wanted = None, ()
-        self.tracked = bool(wanted)
-
-    def _apply(self, op: Op, inputs: Sequence[Any], options: dict[str, Any]) -> "Tensor":
-        """The forward pass of one op: compute its output, and record how."""
-        arrays: list[Array] = []
-        wanted, constants = [], []
+    def _prepared(self, op: Op, inputs: Sequence[Array]) -> list[Array]:
+        """Each input as something that cannot change: the caller may refill an array before the backward pass."""
+        prepared: list[Array] = []
+        constants, tracked = [], False
         for x in inputs:
             if isinstance(x, Tensor):
-                if x.tracked:
-                    wanted.append(len(arrays))
-                x = x.frozen_value() if x._lent else x.value
+                tracked |= x.tracked
+                if x.level != self.level:
+                    x = x.alias() if x.tracked else x.frozen_value()
+                elif x._lent and not (
+                    op is index and x.value.size > LARGE
+                ):  # `views` copies just what is read
+                    x = x.alias()
             elif type(x) is not float and type(x) is not int:
-                constants.append(len(arrays))
+                constants.append(len(prepared))
                 x = operand(x, inputs)
-            arrays.append(x)
+            prepared.append(x)
+        if constants and tracked and current().recording and (op.rules or not is_builtin(op)):
+            for i in constants:
+                prepared[i] = snapshot(prepared[i])
+        return prepared
 
-        mode = current()
-        try:
-            if op.builtin and not mode.tracing:
-                out = op.forward(*arrays, **options) if options else op.forward(*arrays)
-            else:
-                out = run_forward(op, arrays, options)
-        except (TypeError, ValueError) as error:
-            dispatch.explain_failure(error, op, arrays)
-            raise
-
-        result = _new(Tensor)._begin(out)
-        result.op = op
-        if wanted and mode.recording and (op.rules or not op.builtin) and out.dtype.kind == "f":
-            if constants:
-                inputs = list(inputs)
-                for i in constants:  # the caller may refill an array before the backward pass
-                    inputs[i] = arrays[i] = snapshot(arrays[i])
-            result.inputs, result.options, result.tracked = inputs, options, True
-            result._out, result._args, result._wanted = out, tuple(arrays), _shared_tuple(*wanted)
+    def record(self, op: Op, args: list[Array], options: Options, out: Array, parents: list[Any]) -> Any:
+        """Make the tensor for an op's output. Its node keeps the inputs only if a gradient will come back to it."""
+        if type(out) is tuple:
+            return self._record_several(op, args, options, out, parents)
+        mode, is_double = current(), type(out) is np.float64
+        result = _new(self.scalar_type if is_double else Tensor)
+        result.value, result.level, result._lent = out, self.level, False
+        result.tracked = tracked = (
+            mode.recording
+            and any(parents)
+            and (is_double or out.dtype.kind == "f")
+            and (bool(op.rules) or not is_builtin(op))
+        )
+        if tracked:
+            node = result.node = TensorNode(op, tuple(args), options, out, tuple(parents))
             if mode.watching:
-                anomaly.note_line(result)
-        elif op is sigmoid:  # binary_cross_entropy needs the sigmoid's input, recording or not
-            result._out, result._args = out, arrays
+                anomaly.note_line(node)
+        else:
+            node = result.node = TensorNode(op, (), _NO_OPTIONS, None, ())
+        node.tensor = ref(result)
         return result
+
+    def _record_several(
+        self, op: Op, args: list[Array], options: Options, outs: Any, parents: list[Any]
+    ) -> Any:
+        """Each output's gradient goes to one node for them all, so that the op's rules run once."""
+        whole = TensorNode(op, tuple(args), options, outs, tuple(parents))
+        return self.outputs_of(whole)
+
+    def outputs_of(self, whole: TensorNode) -> tuple["Tensor", ...]:
+        """A tensor for each output of the op whose node is `whole`."""
+        results = [
+            self.record(whole.op, [*whole.args], whole.options, out, [*whole.parents]) for out in whole.out
+        ]
+        for position, result in enumerate(results):
+            if result.tracked:
+                result.node.group = whole, position
+        return tuple(results)
 
     def backward(self, gradient: Any = None) -> None:
         """Find the gradient of this tensor with respect to everything that made it, and store each in `.grad`.
 
         Leaves add to the gradient that they have. A tensor with several entries needs `gradient`, of its shape.
         """
-        reached = dict(sweep(self, self._seed(gradient)))  # an error in here leaves every `.grad` as it was
-        leaves, losses = [], [self]
-        with _storing:
-            for node, g in reached.items():
-                if node.op is None:
-                    leaves.append(node)
-                    g = g if node.grad_value is None else node.grad_value + g
-                elif node.op.kind == "reduction" and not g.ndim:
-                    losses.append(node)
-                node.grad_value, node._grad_lent = g, False
-            lifetime.drop_outdated_graphs(losses, leaves, reached)
+        passes.backward(self, self.seed(gradient))
 
-    def _seed(self, gradient: Any) -> Array:
+    def seed(self, gradient: Any = None) -> Array:
         """The gradient that a backward pass from this tensor starts with."""
         if not self.tracked:
             raise RuntimeError(
@@ -150,37 +157,87 @@ class Tensor(Storage):
             if (shape := np.shape(gradient)) != self.shape:
                 raise ValueError(f"the gradient has shape {shape}, but the tensor has shape {self.shape}")
             return self.fitted(gradient, "the gradient")
-        if self.size != 1:
+        if self.value.size != 1:
             raise ValueError(
                 f"backward needs a scalar, and this tensor has shape {self.shape}. "
                 "Reduce it first, with .sum() or .mean(), or pass a gradient of that shape"
             )
-        return self._one()
+        return self.one()
 
-    def _one(self) -> Array:
-        return self.dtype.type(1) if issubclass(type(self.value), np.generic) else np.ones_like(self.value)
+    def one(self) -> Array:
+        """The gradient of this tensor with respect to itself."""
+        return type(self.value)(1) if issubclass(type(self.value), np.generic) else np.ones_like(self.value)
 
-    def _as_it_was(self, array: Array) -> "Tensor":
-        """This tensor, in the graph, with a value that it had earlier."""
-        if array is self.value and not self._lent and self.tracked:
-            return self
-        past = constant(array)
-        past.op, past.inputs = positive, (self,)
-        past.tracked, past._wanted, past._out, past._args = True, (0,), array, (array,)
-        return past
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward passes compute a gradient for this tensor."""
+        return self.tracked
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted and self.dtype.kind != "f":
+            raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
+        if wanted and self.node.op and not self.node.parents:  # a result that has no graph becomes a leaf
+            self.set_value(self.frozen_value())
+            self.node.op, self.node.parents = None, ()
+            for note in ("_link", "_is_extract", "squashed_from"):
+                vars(self).pop(note, None)
+        self.tracked = bool(wanted)
+
+    @property
+    def name(self) -> str | None:
+        """The label for pictures and messages."""
+        return self.node.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self.node.name = name
+
+    def named(self, name: str | None) -> Self:
+        """Label this tensor for pictures and messages, and return it."""
+        self.node.name = name
+        return self
+
+    @property
+    def op(self) -> Op | None:
+        """The op that made this tensor, or None for a leaf."""
+        return self.node.op  # type: ignore[no-any-return]
+
+    @property
+    def options(self) -> Options:
+        """The keywords that the op was given, if it was recorded."""
+        return self.node.options
+
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """The inputs that the op was given, if it was recorded."""
+        node, found = self.node, []
+        recall(node)
+        for i, value in enumerate(node.args):
+            if source := node.parents[i] or node.constants.get(i):
+                x = source.tensor()
+                if x is None or x.node is not source:  # it is gone, or has been written to since
+                    x = self.alias(value, source, tracked=node.parents[i] is not None)
+                    x.__class__, source.tensor = source.leaf_type or type(x), ref(x)
+                value = x
+            found.append(value)
+        return tuple(found)
+
+    def alias(self, value: Array = None, node: TensorNode | None = None, tracked: bool = True) -> "Tensor":
+        """Another tensor for this one's node and present value, which later writes leave alone; or for those given."""
+        if node is None:
+            value, node, tracked = self.frozen_value(), self.node, self.tracked
+        twin = _new(self.scalar_type if type(value) is np.float64 else Tensor)
+        twin.value, twin.node, twin.tracked, twin.level, twin._lent = value, node, tracked, self.level, False
+        return twin
 
     def detach(self) -> "Tensor":
         """The same value, as a constant."""
         return constant(self.frozen_value())
 
-    def named(self, name: str) -> Self:
-        """Label this tensor for pictures and messages, and return it."""
-        self.name = name
-        return self
-
     def to(self, device: str) -> "Tensor":
         """This tensor on "cpu" or "cuda". Gradients flow back to the original."""
-        return self if device == self.device else self._apply(transfer, (self,), {"device": device})
+        return self if device == self.device else transfer(self, device=device)
 
     # micrograd's names for the graph, so that code which walks its Values walks these too.
     _prev = property(lambda self: {x for x in self.inputs if isinstance(x, Tensor)})
@@ -190,23 +247,16 @@ class Tensor(Storage):
         return dispatch.call_ufunc(ufunc, method, inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        return dispatch.call_function(function, args, kwargs)
+        return dispatch.call_function(self, function, args, kwargs)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy or a pickle is a leaf: it takes the value and the gradient, and leaves the graph behind."""
-        self._guard_exit("copying or pickling t", "write t.copy()")
-        return (
-            self.frozen_value(),
-            self.grad_value,
-            self.requires_grad,
-            self.name,
-            lifetime.own_attributes(self),
-        )
+        self._guard_inside_grad("copying or pickling t", "write t.copy()")
+        return self.frozen_value(), self.node.grad, self.requires_grad, self.name, own_attributes(self)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         array, grad, tracked, name, attributes = state
-        self._begin(array.copy())
-        self.grad_value, self.tracked, self.name = snapshot(grad), tracked, name
+        self.start(array.copy(), tracked).named(name).grad_value = snapshot(grad)
         vars(self).update(attributes)
 
     def __repr__(self) -> str:
@@ -222,14 +272,12 @@ class Tensor(Storage):
         return f"{kind}({', '.join([value, *(f'{k}={v}' for k, v in details.items() if v is not None)])})"
 
 
-_new = object.__new__
-# The fewer containers a graph holds, the less time Python's garbage collector spends looking through it.
-_shared_tuple = functools.lru_cache(maxsize=32)(lambda *items: items)
+Tensor.scalar_type = Tensor
 
 
 def constant(array: Array) -> Tensor:
     """A tensor around an array that will never change, without a copy."""
-    return _new(Tensor)._begin(array)
+    return _new(Tensor).start(array)
 
 
 def as_tensor(x: Any) -> Tensor:
@@ -237,6 +285,14 @@ def as_tensor(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
+def own_attributes(x: Tensor) -> dict[str, Any]:
+    """The attributes that a user set on a tensor."""
+    return {name: value for name, value in vars(x).items() if name not in _NOTES}
+
+
 def tensor(data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None) -> Tensor:
-    """A `Tensor` that holds a copy of `data`. With `requires_grad`, whole numbers become float64."""
+    """A `Tensor` that holds a copy of `data`. With `requires_grad`, whole numbers become float64.
+
+    `data` may be nested lists of tensors and numbers. They are joined, and keep their gradients.
+    """
     return Tensor(data, requires_grad, dtype, name)

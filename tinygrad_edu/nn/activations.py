@@ -4,7 +4,7 @@ from typing import Any
 
 from ..engine import Tensor
 from ..engine.tensor import as_tensor
-from ..ops import Function
+from ..ops import Function, registry
 from ..ops import activations as ops
 from .module import Module
 
@@ -107,6 +107,7 @@ class LogSoftmax(Activation):
         self.mixes_rows = axis == 0
 
 
+# The activations that have a class of their own.
 ACTIVATIONS: dict[str, Any] = {
     "identity": Identity, "relu": ReLU, "sigmoid": Sigmoid, "tanh": Tanh, "softplus": Softplus,
     "leaky_relu": LeakyReLU, "elu": ELU, "gelu": GELU, "silu": SiLU,
@@ -119,11 +120,14 @@ def activation_layer(activation: Any) -> Module:
         return activation
     if isinstance(activation, type) and issubclass(activation, Module):
         return activation()
-    for name, layer in ACTIVATIONS.items():
-        if activation == name or activation is getattr(ops, name, _identity):
-            return layer()  # type: ignore[no-any-return]
+    functions = {"identity": _identity} | registry.ACTIVATIONS
+    for name, function in functions.items():
+        if activation is function or activation == name:
+            layer: Activation = ACTIVATIONS[name]() if name in ACTIVATIONS else Activation(function)
+            layer.name = name
+            return layer
     if not callable(activation):
         raise ValueError(
-            f"unknown activation {activation!r}; use a function, or one of {', '.join(ACTIVATIONS)}"
+            f"unknown activation {activation!r}; use a function, or one of {', '.join(functions)}"
         )
     return Activation(activation)

@@ -12,6 +12,7 @@ from ..engine.arrays import real_array
 from ..engine.tensor import as_tensor
 from ..ops import Array
 from ..ops.products import linear
+from ..ops.reductions import widened
 from .labels import class_numbers
 from .module import Buffer, Module, Parameter
 
@@ -165,11 +166,12 @@ class _Normalization(Module):
         self.bias = Parameter(np.zeros(shape, dtype), name="β") if affine else None
 
     def _input(self, x: Any) -> Tensor:
-        x = as_input(x, self.dtype)
-        return as_tensor(x)
+        return widened(as_tensor(as_input(x, self.dtype)))  # type: ignore[no-any-return]
 
     def _scale(self, centred: Tensor, variance: Tensor) -> Any:
         normal = centred * (1 / np.sqrt(variance + self.eps))
+        if self.dtype.char == "e":  # the sums and squares were taken in float32
+            normal = normal.astype(self.dtype)
         return normal if self.weight is None else normal * self.weight + self.bias
 
 

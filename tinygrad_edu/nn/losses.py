@@ -6,10 +6,10 @@ import numpy as np
 
 from ..data.tables import plain
 from ..engine import Tensor
-from ..engine.arrays import same_bits
-from ..engine.tensor import as_tensor, constant
+from ..engine.squashing import squashed
+from ..engine.tensor import as_tensor
 from ..ops import Array, as_array
-from ..ops.activations import log_softmax_op, sigmoid, softmax_op
+from ..ops.activations import log_softmax_op
 from ..ops.devices import nan_where_invalid, transfer
 from ..ops.losses import log_loss, logistic_loss
 from ..ops.reductions import average, total
@@ -68,24 +68,33 @@ def _binary_target(prediction: Tensor, target: Any) -> Array:
     return _paired(prediction, probabilities(_target(target), "target", "label the two classes 0 and 1"))
 
 
+def _logistic(z: Tensor, target: Any, reduction: str) -> Tensor:
+    return _reduce(logistic_loss(z, _binary_target(z, target)), reduction)  # type: ignore[no-any-return]
+
+
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
     """The cross-entropy between `sigmoid(prediction)` and targets from 0 to 1."""
     z = _prediction(prediction)
-    return _reduce(logistic_loss(z, _binary_target(z, target)), reduction)  # type: ignore[no-any-return]
+    if note := squashed(z):
+        raise ValueError(
+            "binary_cross_entropy_with_logits takes logits, and applies the sigmoid itself: pass z, not "
+            f"{note.op.name}(z), or use binary_cross_entropy"
+        )
+    return _logistic(z, target, reduction)
 
 
 def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
     """-y log p - (1 - y) log(1 - p), for predicted probabilities p and targets y.
 
-    If p comes straight from `sigmoid(z)`, the loss is computed from z, and stays exact where p rounds to 0 or 1.
-    Otherwise each log is held at or above -100.
+    If p is `sigmoid(z)`, even reshaped, indexed or joined, the loss is computed from z, and stays exact where p
+    rounds to 0 or 1. Otherwise each log is held at or above -100.
     """
     p = _prediction(prediction)
-    if p.op is sigmoid and p._args and same_bits(p._out, p.value):
-        z = p._args[0]
-        return binary_cross_entropy_with_logits(
-            p.inputs[0]._as_it_was(z) if p.tracked else constant(z), target, reduction
-        )
+    if (note := squashed(p)) and note.logits is not None:
+        z = note.logits
+        if z.tracked and not p.tracked:  # the sigmoid was taken under no_grad
+            z = z.detach()
+        return _logistic(_prediction(z), target, reduction)
     p = checked(
         p,
         p.value,
@@ -129,7 +138,7 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tens
     `prediction` holds logits. `target` holds class numbers, or a row of probabilities for each example.
     """
     z = _prediction(prediction)
-    if z.op is softmax_op:
+    if (note := squashed(z)) and note.logits is None:
         raise ValueError("cross_entropy takes logits, and applies the softmax itself: pass z, not softmax(z)")
     if z.ndim == 0:
         raise ValueError("cross_entropy needs a logit for each class, and was given a single number")

@@ -14,6 +14,7 @@ from ..engine.tensor import constant
 from ..ops import Array, Function
 from ..ops.activations import sigmoid, softmax
 from ..ops.devices import move
+from ..ops.registry import RECTIFIERS
 from . import init
 from .activations import activation_layer
 from .layers import Linear, Sequential, as_input
@@ -27,7 +28,6 @@ HEADS: dict[str, tuple[Function, Function]] = {
     "multiclass": (softmax, cross_entropy),
 }
 ONE_CLASS = "a softmax over 1 output is always 1; use task='binary' or task='regression'"
-_RECTIFIERS = ("relu", "leaky_relu", "elu", "gelu", "silu", "softplus")
 
 
 class MLP(Sequential):
@@ -66,7 +66,7 @@ class MLP(Sequential):
         )
         for number, ((n_in, n_out), after) in enumerate(shapes_and_activations, 1):
             layer: Any = Linear(n_in, n_out, dtype=dtype, rng=rng)
-            draw = init.he_normal if getattr(after, "name", None) in _RECTIFIERS else init.glorot_normal
+            draw = init.he_normal if getattr(after, "name", None) in RECTIFIERS else init.glorot_normal
             layer.weight.named(f"W{number}").data = draw((n_out, n_in), rng=rng)
             layer.bias.named(f"b{number}").data = 0
             layers += [layer] if after is None else [layer, after]

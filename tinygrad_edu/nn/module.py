@@ -22,7 +22,7 @@ T = TypeVar("T")
 class Parameter(Tensor):
     """A tensor that a module trains. Set `requires_grad` to False to freeze it."""
 
-    __slots__ = ()
+    is_state = True
 
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
@@ -30,19 +30,11 @@ class Parameter(Tensor):
         super().__init__(data.value if isinstance(data, Tensor) else data, requires_grad, dtype, name)
         self.made_at = time.time()  # so that `fit` can tell that it is newer than the optimizer
 
-    def _update(self, result: Self, symbol: str) -> Self:
-        if current().recording:
-            raise RuntimeError(
-                f"`{symbol}` on a parameter would replace it with a tensor that no optimizer knows. "
-                f"To update it, write `p.data {symbol} ...`, or use `with te.no_grad():`"
-            )
-        return super()._update(result, symbol)
-
 
 class Buffer(Tensor):
     """A tensor that a module saves and moves with its parameters, but does not train: a running mean, say."""
 
-    __slots__ = ()
+    is_state = True
 
 
 class Module:

@@ -1,6 +1,7 @@
 """The table of ops. This package is NumPy alone: it knows nothing of graphs or of compiling."""
 
 # Importing a topic adds its ops to the tables.
+from ..core.op import Array, Function, Op
 from . import (  # noqa: F401
     activations,
     along_axis,
@@ -19,7 +20,8 @@ from . import (  # noqa: F401
     reductions,
     selection,
     shape,
+    writing,
 )
-from .op import NUMPY, PRIMITIVES, Array, Function, Op, as_array
+from .registry import NUMPY, PRIMITIVES, as_array, is_builtin
 
-__all__ = ["NUMPY", "PRIMITIVES", "Array", "Function", "Op", "as_array"]
+__all__ = ["NUMPY", "PRIMITIVES", "Array", "Function", "Op", "as_array", "is_builtin"]

@@ -1,11 +1,14 @@
 """Activation functions and the softmax family. All of them stay finite on large inputs."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from .op import Array, Wrapper, as_array, as_floats, primitive, ufunc
-from .reductions import Axes, normalize_axes, unreduce
+from ..core.op import Array, Function, Op, Wrapper
+from .methods import activation, method
+from .reductions import Axes, normalize_axes, unreduce, widened
+from .registry import as_array, as_floats, primitive, ufunc
 from .selection import keep
 
 
@@ -49,19 +52,42 @@ def _silu_rule(g: Array, out: Array, x: Array) -> Array:
 _GELU_LINEAR = math.sqrt(2 / math.pi)
 _GELU_CUBIC = 0.044715 * _GELU_LINEAR
 
-relu = primitive("relu", _relu, lambda g, out, x: keep(g, out != 0), kind="elementwise")
-tanh = ufunc(np.tanh, lambda g, out, x: g * (1 - out**2))
-sigmoid = primitive("sigmoid", _sigmoid, lambda g, out, x: g * out * (1 - out), kind="elementwise")
-softplus = primitive("softplus", _softplus, lambda g, out, x: g * sigmoid(x), kind="elementwise")
-gelu = primitive("gelu", _gelu, _gelu_rule, kind="elementwise")
-silu = primitive("silu", lambda x: x * _sigmoid(x), _silu_rule, kind="elementwise")
 
-relu.__doc__ = "max(x, 0). Its slope at 0 is 0."
-tanh.__doc__ = "The hyperbolic tangent."
-sigmoid.__doc__ = "1 / (1 + exp(-x))."
-softplus.__doc__ = "log(1 + exp(x))."
-gelu.__doc__ = "The Gaussian error linear unit, in its tanh form."
-silu.__doc__ = "x * sigmoid(x)."
+def _elementwise(name: str, forward: Function, rule: Function, slope: str = "", **facts: Any) -> Op:
+    return primitive(name, forward, rule, kind="elementwise", slopes=[slope] if slope else (), **facts)
+
+
+relu = activation(
+    _elementwise("relu", _relu, lambda g, out, x: keep(g, out != 0), "({0} > 0)"),
+    "max(x, 0). Its slope at 0 is 0.",
+    rectifier=True,
+)
+sigmoid = activation(
+    _elementwise(
+        "sigmoid",
+        _sigmoid,
+        lambda g, out, x: g * out * (1 - out),
+        "{out} × (1 − {out})",
+        squashes="invertibly",
+    ),
+    "1 / (1 + exp(-x)).",
+)
+tanh = activation(
+    ufunc(np.tanh, lambda g, out, x: g * (1 - out**2), slopes=["1 − {out}²"]), "The hyperbolic tangent."
+)
+softplus = activation(
+    _elementwise("softplus", _softplus, lambda g, out, x: g * sigmoid(x), "sigmoid({0})"),
+    "log(1 + exp(x)).",
+    rectifier=True,
+)
+gelu = activation(
+    _elementwise("gelu", _gelu, _gelu_rule),
+    "The Gaussian error linear unit, in its tanh form.",
+    rectifier=True,
+)
+silu = activation(
+    _elementwise("silu", lambda x: x * _sigmoid(x), _silu_rule), "x * sigmoid(x).", rectifier=True
+)
 
 _leaky_relu = primitive(
     "leaky_relu",
@@ -91,24 +117,40 @@ def elu(x: Array, alpha: float = 1.0) -> Array:
     return _elu(as_array(x), alpha=float(alpha))
 
 
+leaky_relu, elu = activation(leaky_relu, rectifier=True), activation(elu, rectifier=True)
+
+
 def _shifted(x: Array, axis: Axes) -> Array:
     """x less its largest entry, which changes no softmax and keeps exp at or under 1."""
-    x = as_floats(x)
     return x - x.max(axis=axis, keepdims=True) if x.size else x
 
 
+def _summing_widely(forward: Function) -> Function:
+    """A sum of many exponentials would overflow float16, so such an input is worked on in float32."""
+
+    def run(x: Array, **options: Any) -> Array:
+        x = as_floats(x)
+        return (
+            forward(widened(x), **options).astype(x.dtype) if x.dtype.char == "e" else forward(x, **options)
+        )
+
+    return run
+
+
+@_summing_widely
 def _softmax_forward(x: Array, axis: Axes) -> Array:
     weights = np.exp(_shifted(x, axis))
     return weights / weights.sum(axis=axis, keepdims=True)
 
 
+@_summing_widely
 def _log_softmax_forward(x: Array, axis: Axes) -> Array:
     x = _shifted(x, axis)
     return x - np.log(np.exp(x).sum(axis=axis, keepdims=True)) if x.size else x
 
 
+@_summing_widely
 def _logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
-    x = as_floats(x)
     top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
     top = keep(top, np.isfinite(top))
     with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
@@ -126,26 +168,30 @@ softmax_op = primitive(
     _softmax_forward,
     lambda g, out, x, axis: out * (g - (g * out).sum(axis=axis, keepdims=True)),
     kind="rowwise",
+    squashes="yes",
 )
 log_softmax_op = primitive(
     "log_softmax",
     _log_softmax_forward,
-    lambda g, out, x, axis: g - np.exp(out) * g.sum(axis=axis, keepdims=True),
+    lambda g, out, x, axis: g - np.exp(out) * widened(g).sum(axis=axis, keepdims=True),
     kind="rowwise",
 )
 _logsumexp = primitive("logsumexp", _logsumexp_forward, _logsumexp_rule, kind="reduction")
 
 
+@method
 def softmax(x: Array, axis: Axes = -1) -> Array:
     """exp(x), scaled to sum to 1 along `axis`."""
     return softmax_op(as_array(x), axis=axis)
 
 
+@method
 def log_softmax(x: Array, axis: Axes = -1) -> Array:
     """log(softmax(x)), which stays finite where the softmax rounds to 0."""
     return log_softmax_op(as_array(x), axis=axis)
 
 
+@method
 def logsumexp(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
     """log(sum(exp(x))) along `axis`."""
     x = as_array(x)

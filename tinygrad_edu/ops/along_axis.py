@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.op import Array
 from .flat import as_arrays
 from .indexing import along
-from .op import Array, as_array, implements, primitive
 from .reductions import in_dtype, products_before
+from .registry import as_array, implements, primitive
 
 
 def _cumprod_rule(g: Array, out: Array, x: Array, axis: int) -> Array:

@@ -1,10 +1,15 @@
-"""The arithmetic operators. In every rule, `g` is the gradient at the output, and `out` is the output."""
+"""The rest of the arithmetic operators. + - * / are in the core, and are only listed here."""
 
 import operator
 
 import numpy as np
 
-from .op import Array, ufunc
+from ..core import arithmetic
+from ..core.op import Array
+from .registry import NUMPY, register, ufunc
+
+for _op in (arithmetic.add, arithmetic.subtract, arithmetic.multiply, arithmetic.divide, arithmetic.negative):
+    NUMPY[getattr(np, _op.name)] = register(_op)
 
 
 def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
@@ -20,15 +25,13 @@ def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 # Python's operators call the same NumPy code, and on scalars they are ten times quicker.
-add = ufunc(np.add, lambda g, out, x, y: g, lambda g, out, x, y: g, forward=operator.add)
-subtract = ufunc(np.subtract, lambda g, out, x, y: g, lambda g, out, x, y: -g, forward=operator.sub)
-multiply = ufunc(np.multiply, lambda g, out, x, y: g * y, lambda g, out, x, y: g * x, forward=operator.mul)
-divide = ufunc(
-    np.divide, lambda g, out, x, y: g / y, lambda g, out, x, y: -g * out / y, forward=operator.truediv
+ufunc(
+    np.power,
+    _power_base,
+    _power_exponent,
+    forward=operator.pow,
+    formula="{0} ^ {1}",
+    slopes=("{1} × {0} ^ ({1} − 1)", "{out} × log({0})"),
 )
-power = ufunc(np.power, _power_base, _power_exponent, forward=operator.pow)
-remainder = ufunc(
-    np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y), forward=operator.mod
-)
-negative = ufunc(np.negative, lambda g, out, x: -g, forward=operator.neg)
-positive = ufunc(np.positive, lambda g, out, x: g, forward=operator.pos)
+ufunc(np.remainder, lambda g, out, x, y: g, lambda g, out, x, y: -g * (x // y), forward=operator.mod)
+ufunc(np.positive, lambda g, out, x: g, forward=operator.pos, copies=True)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._extras import require
-from .op import Array, Op, Wrapper, primitive
+from ..core.op import Array, Op, Wrapper
+from .registry import primitive
 
 
 def device_of(x: Any) -> str:
@@ -52,5 +53,5 @@ def nan_where_invalid(x: Array, valid: Array) -> Array:
 
 
 transfer: Op = primitive(
-    "to", move, lambda g, out, x, device: transfer(g, device=device_of(x)), kind="rearrangement"
+    "to", move, lambda g, out, x, device: transfer(g, device=device_of(x)), kind="rearrangement", copies=True
 )

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.op import Array
 from .joining import cast_all
-from .op import Array, implements, primitive
+from .registry import implements, primitive
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -32,7 +33,14 @@ def _rule(
     return np.broadcast_to(gradient, np.broadcast_shapes(gradient.shape, x.shape))
 
 
-contraction = primitive("einsum", _forward, _rule, variadic=True)
+# Where it only reorders the axes of one input, NumPy gives a view.
+contraction = primitive(
+    "einsum",
+    _forward,
+    _rule,
+    variadic=True,
+    is_view=lambda out, x: out.ndim == x.ndim,
+)
 
 
 def _as_text(operands: Sequence[Any]) -> tuple[str, Sequence[Array]]:

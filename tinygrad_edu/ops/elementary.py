@@ -5,30 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from ..core.op import Array
 from .activations import sigmoid
 from .flat import real_dtype
-from .op import NUMPY, Array, implements, primitive, ufunc
+from .registry import NUMPY, implements, primitive, ufunc
 from .selection import keep
 
 LN2, LN10 = math.log(2), math.log(10)
 
 ufunc(np.reciprocal, lambda g, out, x: -g * out**2)
-ufunc(np.square, lambda g, out, x: g * 2 * x)
-ufunc(np.sqrt, lambda g, out, x: g / (2 * out))
+ufunc(np.square, lambda g, out, x: g * 2 * x, formula="{0}²", slopes=["2 × {0}"])
+ufunc(np.sqrt, lambda g, out, x: g / (2 * out), slopes=["1 / (2 × {out})"])
 ufunc(np.cbrt, lambda g, out, x: g / (3 * out**2))
 ufunc(np.absolute, lambda g, out, x: g * np.sign(x))
 ufunc(np.fabs, lambda g, out, x: g * np.sign(x))
 
-ufunc(np.exp, lambda g, out, x: g * out)
+ufunc(np.exp, lambda g, out, x: g * out, slopes=["{out}"])
 ufunc(np.exp2, lambda g, out, x: g * out * LN2)
 ufunc(np.expm1, lambda g, out, x: g * np.exp(x))
-ufunc(np.log, lambda g, out, x: g / x)
+ufunc(np.log, lambda g, out, x: g / x, slopes=["1 / {0}"])
 ufunc(np.log2, lambda g, out, x: g / (x * LN2))
 ufunc(np.log10, lambda g, out, x: g / (x * LN10))
 ufunc(np.log1p, lambda g, out, x: g / (1 + x))
 
-ufunc(np.sin, lambda g, out, x: g * np.cos(x))
-ufunc(np.cos, lambda g, out, x: -g * np.sin(x))
+ufunc(np.sin, lambda g, out, x: g * np.cos(x), slopes=["cos({0})"])
+ufunc(np.cos, lambda g, out, x: -g * np.sin(x), slopes=["−sin({0})"])
 ufunc(np.tan, lambda g, out, x: g * (1 + out**2))
 ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
@@ -67,12 +68,14 @@ ufunc(
     lambda g, out, x, y: _log_share(g, out, y, x, LN2),
 )
 
-cast = primitive("astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, kind="elementwise")
+cast = primitive(
+    "astype", lambda x, dtype: x.astype(dtype), lambda g, out, x, dtype: g, kind="elementwise", copies=True
+)
 
 
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
-    return cast(x, dtype=real_dtype(dtype))
+    return cast(x, dtype=real_dtype(dtype)) if copy or x.dtype != dtype else x
 
 
 @implements(np.copy)

@@ -1,17 +1,18 @@
 """Functions whose results are flat in their inputs, so that no gradient flows through them."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from .op import NUMPY, Array, Function, Op, Wrapper, as_array, implements, ufunc
+from ..core.op import Array, Function, Op, Wrapper
+from .registry import NUMPY, as_array, implements, primitive, ufunc
 
 
 def flat(forward: Function) -> Op:
     """An op with no rules: its result is a constant."""
-    op = Op(forward.__name__, forward)
-    op.builtin = True
-    return op
+    return primitive(forward.__name__, forward)
 
 
 def real_dtype(dtype: Any) -> np.dtype[Any]:
@@ -58,7 +59,9 @@ for _name in ("isclose", "allclose", "array_equal"):
 NUMPY[np.nonzero] = lambda a: tuple(np.argwhere(np.atleast_1d(a)).T)
 NUMPY[np.shape] = lambda a: a.shape
 NUMPY[np.ndim] = lambda a: a.ndim
-NUMPY[np.size] = lambda a, axis=None: a.size if axis is None else a.shape[axis]
+NUMPY[np.size] = lambda a, axis=None: (
+    a.size if axis is None else math.prod(a.shape[i] for i in normalize_axis_tuple(axis, a.ndim))
+)
 NUMPY[np.result_type] = lambda *xs: np.result_type(
     *(x if isinstance(x, type) else getattr(x, "dtype", x) for x in xs)
 )

@@ -6,18 +6,22 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ..core.op import Array, Op, Wrapper
 from .devices import device_of, nan_where_invalid
 from .flat import flat
-from .op import Array, Op, Wrapper, as_array, implements, primitive
+from .registry import as_array, implements, primitive
 
 # The arrays in an index are inputs of the op. The rest of it is an option, `key`, with ARRAY in their places.
 Key: TypeAlias = tuple[Any, ...]
 ARRAY = "array"
 
 
-def _fill(key: Key, arrays: Sequence[Array]) -> Key:
+def fill(key: Key, arrays: Sequence[Array]) -> Key:
+    """The index as NumPy takes it, with the arrays back in their places."""
+    if not arrays:
+        return key
     remaining = iter(arrays)
-    return tuple(next(remaining) if part is ARRAY else part for part in key) if arrays else key
+    return tuple(next(remaining) if part is ARRAY else part for part in key)
 
 
 def _add_at(buffer: Array, g: Array, arrays: Sequence[Array], key: Key) -> None:
@@ -26,11 +30,11 @@ def _add_at(buffer: Array, g: Array, arrays: Sequence[Array], key: Key) -> None:
     elif len(key) == 1:
         np.add.at(buffer, arrays[0], g)  # += would count a repeated position only once
     elif isinstance(buffer, np.ndarray):
-        np.add.at(buffer, _fill(key, arrays), g)
+        np.add.at(buffer, fill(key, arrays), g)
     else:  # CuPy takes no tuple here, so the entries are numbered
         numbers = np.arange(buffer.size, like=buffer).reshape(buffer.shape)
         sums = np.zeros(buffer.size, buffer.dtype, like=buffer)
-        np.add.at(sums, numbers[_fill(key, arrays)], g)
+        np.add.at(sums, numbers[fill(key, arrays)], g)
         buffer += sums.reshape(buffer.shape)
 
 
@@ -42,9 +46,11 @@ def _scatter_add(g: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> 
 
 index = primitive(
     "index",
-    lambda x, *arrays, key: x[_fill(key, arrays)],
+    lambda x, *arrays, key: x[fill(key, arrays)],
     lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape),
     kind="rearrangement",
+    copies=True,
+    is_view=lambda out, x: True,
 )
 scatter_add: Op = primitive(
     "scatter_add",
@@ -54,29 +60,20 @@ scatter_add: Op = primitive(
 )
 
 
-def _picked_by_mask(x: Array, *arrays: Array, key: Key) -> Array | None:
-    """A boolean mask discards entries just as `where` does."""
-    if not arrays or all(positions.dtype != bool for positions in arrays):
-        return None
-    return scatter_add(np.ones_like(index(x, *arrays, key=key)), *arrays, key=key, shape=x.shape) != 0
-
-
-index.selects = (_picked_by_mask,)
-
-
 def _positions_after(inputs: Sequence[Array], part: int, key: Key) -> Sequence[Array]:
     return inputs[part + 1 : part + 1 + key.count(ARRAY)]
 
 
-def _add_parts(*inputs: Array, keys: dict[int, Key]) -> Array:
-    total = np.copy(inputs[0], order="C")
+def _add_parts(*inputs: Array, keys: dict[int, Key], in_place: bool = False) -> Array:
+    """`in_place` says that nothing else holds the total, so it need not be copied."""
+    total = inputs[0] if in_place else np.copy(inputs[0])
     for part, key in keys.items():
         _add_at(total, inputs[part], _positions_after(inputs, part, key), key)
     return total
 
 
 def _add_parts_rule(
-    g: Array, out: Array, inputs: Sequence[Array], position: int, keys: dict[int, Key]
+    g: Array, out: Array, inputs: Sequence[Array], position: int, keys: dict[int, Key], **_: Any
 ) -> Array:
     if position == 0:
         return g
@@ -87,8 +84,10 @@ def _add_parts_rule(
 add_parts = primitive("add_parts", _add_parts, _add_parts_rule, kind="rearrangement", variadic=True)
 
 
-def getitem(x: Array, key: Any) -> Array:
-    """x[key], for every kind of key that NumPy takes."""
+def split_key(key: Any) -> tuple[Key, list[Array]]:
+    """Any index that NumPy takes, as an op's option `key` and the arrays that go with it."""
+    if type(key) is int:
+        return (key,), []
     parts: list[Any] = []
     arrays = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -100,8 +99,14 @@ def getitem(x: Array, key: Any) -> Array:
             arrays.append(_as_positions(part))
         else:
             parts.append(part)
-    out = index(x, *arrays, key=tuple(parts))
-    return _unwrapped(out, x.shape, tuple(parts), arrays) if arrays and device_of(x) == "cuda" else out
+    return tuple(parts), arrays
+
+
+def getitem(x: Array, key: Any) -> Array:
+    """x[key]."""
+    key, arrays = split_key(key)
+    out = index.apply((x, *arrays), {"key": key})
+    return _unwrapped(out, x.shape, key, arrays) if arrays and device_of(x) == "cuda" else out
 
 
 @flat
@@ -121,7 +126,7 @@ def _axes_taken(part: Any) -> int:
 
 def _unwrapped(out: Array, shape: tuple[int, ...], key: Key, arrays: Sequence[Array]) -> Array:
     """CuPy wraps a position that is out of range. Raise instead, or give NaN if finding out means a wait."""
-    filled, axis = _fill(key, arrays), 0
+    filled, axis = fill(key, arrays), 0
     widths = [_axes_taken(part) for part in filled]
     for kind, part, width in zip(key, filled, widths):
         if kind is ARRAY and part.dtype != bool:

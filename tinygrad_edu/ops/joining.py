@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .flat import as_arrays
+from ..core.op import Array, Function, Wrapper
+from .flat import as_arrays, on_device_of
 from .indexing import along
-from .op import NUMPY, Array, Function, implements, primitive
+from .registry import NUMPY, implements, primitive
 from .shape import stand_in
 
 
@@ -22,6 +23,7 @@ joined = primitive(
     _concatenate_rule,
     kind="rearrangement",
     variadic=True,
+    copies=True,
 )
 stacked = primitive(
     "stack",
@@ -29,12 +31,48 @@ stacked = primitive(
     lambda g, out, inputs, position, axis: g[along(g, axis, position)],
     kind="rearrangement",
     variadic=True,
+    copies=True,
 )
+
+
+def holds_wrapper(data: Any) -> bool:
+    """Whether `data` is a list or a tuple with a tensor somewhere inside it."""
+    if not isinstance(data, list | tuple):
+        return False
+    kinds = set(map(type, data))  # a long list of numbers is passed over quickly
+    if any(issubclass(kind, Wrapper) for kind in kinds):
+        return True
+    return any(issubclass(kind, list | tuple) for kind in kinds) and any(map(holds_wrapper, data))
+
+
+def _arrays_in(data: Any) -> list[Array]:
+    if isinstance(data, list | tuple):
+        return [x for item in data for x in _arrays_in(item)]
+    return [data] if isinstance(data, Wrapper | np.ndarray) else []
+
+
+def from_nested(data: Sequence[Any], like: Array = None) -> Array:
+    """Nested lists of tensors and numbers as one tensor. The numbers take the dtype and the device of `like`."""
+    if like is None:
+        like = max(_arrays_in(data), key=lambda x: (x.dtype.kind == "f", x.dtype.itemsize))
+
+    def joined(item: Any) -> Array:
+        if not isinstance(item, list | tuple):
+            return item
+        if holds_wrapper(item):
+            return from_nested(item, like)
+        return on_device_of(like, constant=np.asarray(item, like.dtype if like.dtype.kind == "f" else None))
+
+    return stack([joined(item) for item in data])
+
+
+def _as_arrays(*values: Any) -> list[Array]:
+    return as_arrays(*(from_nested(x) if holds_wrapper(x) else x for x in values))
 
 
 def cast_all(arrays: Sequence[Array], dtype: Any, casting: Any) -> list[Array]:
     """NumPy's `dtype=` and `casting=` arguments, for a function of several arrays."""
-    arrays = as_arrays(*arrays)
+    arrays = _as_arrays(*arrays)
     if dtype is None:
         return arrays
     if refused := [a.dtype for a in arrays if not np.can_cast(a.dtype, dtype, casting)]:
@@ -60,18 +98,18 @@ def stack(arrays: Sequence[Array], axis: int = 0, *, dtype: Any = None, casting:
 
 @implements(np.hstack)
 def hstack(tup: Sequence[Array], **types: Any) -> Array:
-    arrays = [np.atleast_1d(a) for a in as_arrays(*tup)]
+    arrays = [np.atleast_1d(a) for a in _as_arrays(*tup)]
     return concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, **types)
 
 
 @implements(np.vstack)
 def vstack(tup: Sequence[Array], **types: Any) -> Array:
-    return concatenate([np.atleast_2d(a) for a in as_arrays(*tup)], **types)
+    return concatenate([np.atleast_2d(a) for a in _as_arrays(*tup)], **types)
 
 
 @implements(np.column_stack)
 def column_stack(tup: Sequence[Array]) -> Array:
-    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in as_arrays(*tup)], 1)
+    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in _as_arrays(*tup)], 1)
 
 
 @implements(np.append)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..core.op import Array, Op
 from .devices import device_of, nan_where_invalid
 from .flat import flat, on_device_of
-from .op import NUMPY, Array, Op, as_array, as_floats, implements, primitive
 from .reductions import products_of_others, root
+from .registry import NUMPY, as_array, as_floats, implements, primitive
 from .selection import keep
 
 

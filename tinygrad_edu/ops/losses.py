@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ..core.op import Array
 from .activations import sigmoid
 from .flat import flat
-from .op import Array, primitive
+from .registry import primitive
 from .selection import keep
 
 
@@ -19,6 +20,7 @@ logistic_loss = primitive(
     lambda g, out, z, y: g * (sigmoid(z) - y),
     lambda g, out, z, y: -g * z,
     kind="elementwise",
+    slopes=("sigmoid({0}) − {1}", "−{0}"),
 )
 
 # -Σ y log p over the last axis. A class with y = 0 adds nothing, even where its log p is -inf.
@@ -28,6 +30,7 @@ log_loss = primitive(
     lambda g, out, log_p, y: -g[..., None] * y,
     lambda g, out, log_p, y: -g[..., None] * log_p,
     kind="reduction",
+    slopes=("−{1}", "−{0}"),
 )
 
 

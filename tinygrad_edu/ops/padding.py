@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..core.op import Array, Function
 from .flat import on_device_of
 from .indexing import along
-from .op import Array, Function, implements
+from .registry import implements
 
 
 def _median(x: Array, axis: int, keepdims: bool) -> Array:

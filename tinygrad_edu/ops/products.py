@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..core.op import Array
 from .flat import as_arrays
-from .op import NUMPY, Array, as_array, implements, primitive
+from .registry import NUMPY, as_array, implements, primitive
 
 
 def _rows(x: Array) -> Array:
@@ -33,7 +34,7 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ g
 
 
-matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul_right)
+matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul_right, formula="{0} @ {1}")
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -49,6 +50,7 @@ linear = primitive(
     lambda g, out, x, weight, bias=None: _times(g, weight),
     lambda g, out, x, weight, bias=None: _times(_rows(g).T, _rows(x)),
     lambda g, out, x, weight, bias: g,
+    formula="{0} @ {1}.T + {2}",
 )
 
 

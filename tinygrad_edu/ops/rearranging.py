@@ -1,4 +1,4 @@
-"""Flipping, repeating and taking diagonals, all composed from indexing, joining and reshaping."""
+"""Flipping, repeating and taking diagonals, mostly composed from indexing, joining and reshaping."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from ..core.op import Array
 from .flat import on_device_of
 from .indexing import ARRAY, along, scatter_add
-from .op import NUMPY, Array, implements
+from .registry import NUMPY, implements, primitive
 from .selection import keep
 
 
@@ -46,7 +47,7 @@ def tile(A: Array, reps: Any) -> Array:
     pairs = list(zip((1,) * (A.ndim - len(reps)) + reps, (1,) * (len(reps) - A.ndim) + A.shape))
     spaced = A.reshape([n for _, length in pairs for n in (1, length)])
     copies = np.broadcast_to(spaced, [n for pair in pairs for n in pair])
-    return copies.reshape([times * length for times, length in pairs])
+    return copies.reshape([times * length for times, length in pairs], copy=True)
 
 
 @implements(np.repeat)
@@ -62,12 +63,31 @@ def _diagonal_positions(rows: int, columns: int, offset: int) -> tuple[Array, Ar
     return i, i + offset
 
 
+def _diagonal_rule(g: Array, out: Array, a: Array, offset: int) -> Array:
+    positions = _diagonal_positions(a.shape[-2], a.shape[-1], offset)
+    return scatter_add(g, *positions, key=(..., ARRAY, ARRAY), shape=a.shape)
+
+
+def _on_diagonal(a: Array, offset: int) -> Array:
+    return on_device_of(a, constant=np.eye(a.shape[-2], a.shape[-1], offset, bool))
+
+
+_diagonal = primitive(
+    "diagonal",
+    lambda a, offset: a.diagonal(offset, -2, -1),
+    _diagonal_rule,
+    kind="rearrangement",
+    selects=[_on_diagonal],
+    copies=True,
+    is_view=lambda out, a: True,
+)
+
+
 @implements(np.diagonal)
 def diagonal(a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     if a.ndim < 2:
         raise ValueError(f"a diagonal needs two axes, and the array has shape {a.shape}")
-    a = np.moveaxis(a, (axis1, axis2), (-2, -1))
-    return a[..., *_diagonal_positions(a.shape[-2], a.shape[-1], offset)]
+    return _diagonal(np.moveaxis(a, (axis1, axis2), (-2, -1)), offset=offset)
 
 
 @implements(np.trace)

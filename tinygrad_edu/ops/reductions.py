@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .op import Array, Function, Op, implements, primitive
+from ..core.op import Array, Function, Op
+from .registry import implements, primitive
 from .selection import keep
 from .shape import broadcast
 
@@ -29,7 +30,12 @@ def unreduce(reduced: Array, x: Array, axis: Any) -> Array:
 
 def in_dtype(a: Array, dtype: Any) -> Array:
     """NumPy's `dtype=` argument: None leaves the array as it is."""
-    return a if dtype is None else a.astype(dtype)
+    return a if dtype is None or a.dtype == dtype else a.astype(dtype)
+
+
+def widened(x: Array) -> Array:
+    """`x`, in float32 if it is float16, whose largest number is 65,504: too small for a count, a sum or a square."""
+    return x.astype(np.float32) if x.dtype.char == "e" else x
 
 
 def _count(x: Array, axis: Any) -> int:
@@ -47,8 +53,7 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
-    g = g.astype(np.float32) if g.dtype.char == "e" else g  # float16 cannot hold a count over 65,504
-    return broadcast(unreduce(g, x, axis) / (_count(x, axis) or 1), shape=x.shape)
+    return broadcast(unreduce(widened(g), x, axis) / (_count(x, axis) or 1), shape=x.shape)
 
 
 def _winners(x: Array, extreme: Array) -> Array:
@@ -56,7 +61,7 @@ def _winners(x: Array, extreme: Array) -> Array:
 
 
 def _extreme_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
-    winners = _winners(x, unreduce(out, x, axis))
+    g, winners = widened(g), _winners(x, unreduce(out, x, axis))
     ties = winners.astype(g.dtype).sum(axis=axis, keepdims=True)
     return keep(unreduce(g, x, axis) / ties, winners)
 
@@ -96,14 +101,16 @@ average = primitive(
 product = primitive(
     "prod", lambda x, axis, keepdims: x.prod(axis=axis, keepdims=keepdims), _prod_rule, kind="reduction"
 )
-largest = primitive(
-    "max", lambda x, axis, keepdims: x.max(axis=axis, keepdims=keepdims), _extreme_rule, kind="reduction"
-)
-smallest = primitive(
-    "min", lambda x, axis, keepdims: x.min(axis=axis, keepdims=keepdims), _extreme_rule, kind="reduction"
-)
-largest.selects = (lambda x, axis, keepdims: _winners(x, x.max(axis=axis, keepdims=True)),)
-smallest.selects = (lambda x, axis, keepdims: _winners(x, x.min(axis=axis, keepdims=True)),)
+
+
+def _extreme(name: str, forward: Function) -> Op:
+    """The largest or the smallest entry. The others are discarded."""
+    kept = [lambda x, axis, keepdims: _winners(x, forward(x, axis, keepdims=True))]
+    return primitive(name, forward, _extreme_rule, kind="reduction", selects=kept)
+
+
+largest = _extreme("max", lambda x, axis, keepdims: x.max(axis=axis, keepdims=keepdims))
+smallest = _extreme("min", lambda x, axis, keepdims: x.min(axis=axis, keepdims=keepdims))
 
 # The root that finishes a norm or a standard deviation. At 0 those have a kink, like abs, and take slope 0.
 root = primitive(
@@ -148,6 +155,8 @@ implements(np.min, np.amin)(_reduction(smallest, np.minimum, None))
 
 def _masked_mean(a: Array, axis: Axes, keepdims: bool, where: Any, ddof: float = 0) -> Array:
     """The sum of the entries that `where` picks, over their number less `ddof`."""
+    if a.dtype.char == "e":
+        return _masked_mean(widened(a), axis, keepdims, where, ddof).astype(a.dtype)
     summed = np.sum(a, axis, keepdims=keepdims, where=where)
     if where is True:
         return summed / max(_count(a, normalize_axes(axis, a)) - ddof, 0)
@@ -160,8 +169,8 @@ def mean(
 ) -> Array:
     a = in_dtype(a, dtype)
     if where is not True:
-        return _masked_mean(a, axis, keepdims, where)
-    return average(a, axis=normalize_axes(axis, a), keepdims=keepdims)
+        return in_dtype(_masked_mean(a, axis, keepdims, where), dtype)
+    return in_dtype(average(a, axis=normalize_axes(axis, a), keepdims=keepdims), dtype)
 
 
 @implements(np.var)
@@ -176,11 +185,12 @@ def var(
     mean: Array = None,
     correction: float | None = None,
 ) -> Array:
-    a = in_dtype(a, dtype)
-    centred = a - (np.mean(a, axis, keepdims=True, where=where) if mean is None else mean)
-    return _masked_mean(np.square(centred), axis, keepdims, where, ddof if correction is None else correction)
+    centred = a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean)
+    squares, ddof = in_dtype(np.square(centred), dtype), ddof if correction is None else correction
+    return in_dtype(_masked_mean(squares, axis, keepdims, where, ddof), dtype)
 
 
 @implements(np.std)
 def std(a: Array, *args: Any, **kwargs: Any) -> Array:
-    return root(var(a, *args, **kwargs), degree=2)
+    variance = var(a, *args, **kwargs)
+    return in_dtype(root(variance, degree=2), variance.dtype)

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array, Op, as_array, implements, primitive, ufunc
+from ..core.op import Array, Op
+from .registry import as_array, implements, primitive, ufunc
 
 
 def _keep(x: Array, mask: Array) -> Array:
@@ -17,8 +18,14 @@ def _keep(x: Array, mask: Array) -> Array:
 
 
 # `x` where `mask` is true, and otherwise 0. Unlike x * mask, this turns NaN and inf into 0 too.
-keep: Op = primitive("keep", _keep, lambda g, out, x, mask: keep(g, mask), None, kind="elementwise")
-keep.selects = (lambda x, mask: mask, None)
+keep: Op = primitive(
+    "keep",
+    _keep,
+    lambda g, out, x, mask: keep(g, mask),
+    None,
+    kind="elementwise",
+    selects=(lambda x, mask: mask, None),
+)
 
 choose = primitive(
     "where",
@@ -27,8 +34,8 @@ choose = primitive(
     lambda g, out, condition, x, y: keep(g, condition),
     lambda g, out, condition, x, y: keep(g, ~condition),
     kind="elementwise",
+    selects=(None, lambda condition, x, y: condition, lambda condition, x, y: ~condition),
 )
-choose.selects = (None, lambda condition, x, y: condition, lambda condition, x, y: ~condition)
 
 
 def _share(g: Array, tied: Array, beaten: Array) -> Array:
@@ -37,13 +44,17 @@ def _share(g: Array, tied: Array, beaten: Array) -> Array:
 
 
 maximum = ufunc(
-    np.maximum, lambda g, out, x, y: _share(g, x == y, x < y), lambda g, out, x, y: _share(g, x == y, y < x)
+    np.maximum,
+    lambda g, out, x, y: _share(g, x == y, x < y),
+    lambda g, out, x, y: _share(g, x == y, y < x),
+    selects=(lambda x, y: ~(x < y), lambda x, y: ~(y < x)),
 )
 minimum = ufunc(
-    np.minimum, lambda g, out, x, y: _share(g, x == y, x > y), lambda g, out, x, y: _share(g, x == y, y > x)
+    np.minimum,
+    lambda g, out, x, y: _share(g, x == y, x > y),
+    lambda g, out, x, y: _share(g, x == y, y > x),
+    selects=(lambda x, y: ~(x > y), lambda x, y: ~(y > x)),
 )
-maximum.selects = (lambda x, y: ~(x < y), lambda x, y: ~(y < x))
-minimum.selects = (lambda x, y: ~(x > y), lambda x, y: ~(y > x))
 
 
 @implements(np.where)
@@ -90,7 +101,7 @@ def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, 
     if not copy:
         raise TypeError("np.nan_to_num(copy=False) would write into a Tensor; use the result instead")
     if x.dtype.kind != "f":
-        return x
+        return x.copy()
     largest = float(np.finfo(x.dtype).max)
     result = np.where(np.isnan(x), nan, x)
     result = np.where(x == np.inf, largest if posinf is None else posinf, result)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .op import NUMPY, Array, Function, as_array, implements, primitive
+from ..core.op import Array, Function, Op
+from .registry import NUMPY, as_array, implements, primitive
 
 
 def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
@@ -16,19 +17,44 @@ def _broadcast(x: Array, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(x, shape)
 
 
-# The engine undoes broadcasting after every rule, so the first rule has nothing left to do.
-broadcast = primitive("broadcast_to", _broadcast, lambda g, out, x, shape: g, kind="elementwise")
-reshaped = primitive(
-    "reshape",
-    lambda x, shape: x.reshape(shape),
-    lambda g, out, x, shape: g.reshape(x.shape),
-    kind="rearrangement",
+def _inverse_order(axes: Sequence[int]) -> list[int]:
+    return [axes.index(i) for i in range(len(axes))]
+
+
+# The engine undoes broadcasting after every rule, so this one has nothing left to do.
+broadcast = primitive(
+    "broadcast_to",
+    _broadcast,
+    lambda g, out, x, shape: g,
+    kind="elementwise",
+    copies=True,
+    is_view=lambda out, x: True,
 )
+
+
+def _reshaping(name: str, forward: Function) -> Op:
+    """Whether NumPy gives a view depends on how the input is laid out in memory."""
+    return primitive(
+        name,
+        forward,
+        lambda g, out, x, **options: g.reshape(x.shape),
+        kind="rearrangement",
+        copies=True,
+        is_view=lambda out, x: np.may_share_memory(out, x),
+        write_back=lambda new, x, **options: new.reshape(x.shape),
+    )
+
+
+reshaped = _reshaping("reshape", lambda x, shape: x.reshape(shape))
+raveled = _reshaping("ravel", lambda x: x.ravel())
 transposed = primitive(
     "transpose",
     lambda x, axes: x.transpose(axes),
-    lambda g, out, x, axes: g.transpose([axes.index(i) for i in range(len(axes))]),
+    lambda g, out, x, axes: g.transpose(_inverse_order(axes)),
     kind="rearrangement",
+    copies=True,
+    is_view=lambda out, x: True,
+    write_back=lambda new, x, axes: np.transpose(new, _inverse_order(axes)),
 )
 
 
@@ -52,12 +78,13 @@ def reshape(
         raise ValueError(
             f"order={order!r} depends on the layout in memory, which a Tensor hides; use 'C' or 'F'"
         )
-    return reshaped(a, shape=shape) if order == "C" else reshaped(a.T, shape=shape[::-1]).T
+    result = reshaped(a, shape=shape) if order == "C" else reshaped(a.T, shape=shape[::-1]).T
+    return result.copy() if copy else result
 
 
 @implements(np.ravel)
 def ravel(a: Array, order: str = "C") -> Array:
-    return reshape(a, a.size, order)
+    return raveled(a) if order == "C" else raveled(a.T) if order == "F" else reshape(a, a.size, order)
 
 
 @implements(np.transpose)

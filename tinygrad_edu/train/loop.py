@@ -166,7 +166,7 @@ class _Run:
         with ExitStack() as stack:
             stack.callback(self.bar.close)
             stack.callback(Modes(self.model).restore)
-            stack.enter_context(switched(recording=True))
+            stack.enter_context(switched(recording=True, strict=True))
             stack.enter_context(self.runner.running())
             self.pauses = self.runner.agree(self.pauses)  # one rank alone may have a callback
             if not self.model.training:  # otherwise a layer that was put in evaluation mode stays in it
@@ -266,7 +266,8 @@ class _Run:
         if self.schedule is not None:
             self.schedule.step()
         if self.callback is not None:
-            answer = self.callback(history)
+            with switched(strict=False):
+                answer = self.callback(history)
             self.modes.restore()
             stop |= answer is True or answer is np.True_
         return stop

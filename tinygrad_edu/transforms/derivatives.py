@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..core.sweep import sweep
+from ..engine import passes
 from ..engine.arrays import real_array
 from ..engine.containers import leaves, leaves_matching, map_leaves, rebuild
 from ..engine.custom import NoHigherDerivative
 from ..engine.mode import current, switched
-from ..engine.sweep import sweep
+from ..engine.node import TensorNode
+from ..engine.partial import dense
 from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
 from ..ops.flat import on_device_of
@@ -23,7 +26,22 @@ def _variable(x: Any) -> Tensor:
     """A new tensor to differentiate by. Being new, it is never confused with an enclosing derivative's."""
     if isinstance(x, Tensor) and x.tracked:
         return +x  # type: ignore[no-any-return]
-    return Tensor(x.value if isinstance(x, Tensor) else x, requires_grad=True)
+    leaf = Tensor(x.value if isinstance(x, Tensor) else x, requires_grad=True)
+    leaf.node.is_argument = True  # the function may write to it, as to its own copy
+    return leaf
+
+
+def _recorded(pull: Function, like: Tensor) -> Function:
+    """`pull`, with the forward pass's values as tensors, so that what the rules do with them is recorded in turn."""
+
+    def pull_on_tensors(node: TensorNode, g: Any) -> Any:
+        if node.op is None:
+            return ()
+        args = [x if parent is None else like.alias(x, parent) for parent, x in zip(node.parents, node.args)]
+        out = like.outputs_of(node) if type(node.out) is tuple else like.alias(node.out, node)
+        return pull(node.variant(args=args, out=out), g)
+
+    return pull_on_tensors
 
 
 def _wants_tensors(given: Any) -> bool:
@@ -45,7 +63,7 @@ class _Linearization:
         with switched(recording=True, differentiating=True):
             self.tree = map_leaves(_variable, tree)
             self.variables: list[Tensor] = leaves(self.tree)
-            self.output = map_leaves(as_tensor, f(map_leaves(lambda x: x, self.tree)))
+            self.output = map_leaves(lambda x: as_tensor(x).alias(), f(map_leaves(Tensor.alias, self.tree)))
             self.outputs: list[Tensor] = leaves(self.output)
             if not self.outputs:
                 raise TypeError("the function to differentiate returned no numbers; is a `return` missing?")
@@ -54,16 +72,20 @@ class _Linearization:
 
     def pull(self, seed: Array, as_tensors: bool, last_use: bool = False) -> list[Array]:
         """The gradient of each variable, given `seed`, the gradient of the root."""
-        found = dict.fromkeys(self.variables)
+        found = dict.fromkeys(x.node for x in self.variables)
         record = as_tensors and current().recording
         if self.root.tracked and self.variables:
             seed = seed.value if isinstance(seed, Tensor) and not record else seed
-            gradients = sweep(self.root, seed, since=self.variables[0]._order, record=record)
+            since = self.variables[0].node.order
+            pull = passes.no_older_than(since, TensorNode.pull)
+            pull = _recorded(pull, self.variables[0]) if record else pull
+            gradients = sweep(self.root.node, seed, passes.checked(pull, self.root, since))
             if last_use:  # the graph is then freed as the sweep goes, and its memory serves for the gradients
                 del self.root, self.output, self.outputs
             with switched(differentiating=True):
-                found.update(pair for pair in gradients if pair[0] in found)
-        return [_result(np.zeros_like(x.value) if g is None else g, as_tensors) for x, g in found.items()]
+                found.update((node, dense(g)) for node, g in gradients if node in found)
+        pairs = zip(self.variables, found.values())
+        return [_result(np.zeros_like(x.value) if g is None else g, as_tensors) for x, g in pairs]
 
     def pull_tree(self, cotangent: Any, as_tensors: bool, what: str = "the cotangent") -> Any:
         """The same, for gradients that are nested like the output."""
@@ -113,7 +135,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
             raise ValueError(
                 f"grad needs a function that returns a scalar, not shape {shapes}; sum it, or use jacobian"
             )
-        value, seed = call.value(as_tensors), call.root._one()
+        value, seed = call.value(as_tensors), call.root.one()
         return value, rebuild(call.tree, call.pull(seed, as_tensors, last_use=True))
 
     return both

@@ -12,7 +12,7 @@ from ..engine import Tensor
 from ..engine.containers import leaves, map_leaves
 from ..engine.mode import switched
 from ..nn import Module, Parameter
-from ..ops import Function, Op
+from ..ops import Function, Op, is_builtin
 from ..transforms import vjp
 from .point import Inputs, Subject, as_inputs, is_float
 from .report import Inconclusive
@@ -22,7 +22,7 @@ from .strategies import upstream
 def required_names(f: Function) -> list[str]:
     """The names of the arguments that `f` needs; none if it does not say."""
     if isinstance(f, Op):
-        names, count = required_names(f.forward), 0 if f.variadic else len(f.rules)
+        names, count = required_names(f.forward), 0 if getattr(f, "variadic", False) else len(f.rules)
         return names[:count] if len(names) >= count else [f"x{i}" for i in range(count)]
     if isinstance(f, np.ufunc):
         return list("xyz"[: f.nin])
@@ -104,7 +104,7 @@ def _graph(f: Function, inputs: Inputs) -> set[Tensor]:
 
 def _is_composed(f: Function, inputs: Inputs) -> bool:
     ops = [node.op for node in _graph(f, inputs) if node.op is not None]
-    return len(ops) > 1 and all(op.builtin for op in ops)
+    return len(ops) > 1 and all(map(is_builtin, ops))
 
 
 class Unpacked:

@@ -13,7 +13,7 @@ from tests.compiler.harness import assert_alike, seen
 from tinygrad_edu.compiler.ir import lower
 from tinygrad_edu.compiler.ir import primitives as p
 from tinygrad_edu.compiler.ir.lowering import LOWERINGS, Decline
-from tinygrad_edu.ops import indexing, losses
+from tinygrad_edu.ops import indexing, losses, writing
 
 A, ROWS = np.array([[0.5, 1.25, 3.0], [2.5, 0.75, 1.5]]), np.array([1, -2, 1])
 
@@ -74,6 +74,7 @@ EXAMPLES = {
     ),
     p.INDEX: lambda x, i: (x[1, ::-1], x[i]),
     p.ASSIGN: assigning,
+    p.ASSIGN_OP: lambda x, i: writing.assign(x, x[1], key=(0,)),
     p.CONCATENATE: lambda x, i: np.concatenate([x, x], axis=1),
     p.STACK: lambda x, i: np.stack([x, x], -1),
     p.SCATTER_ADD: lambda x, i: indexing.scatter_add(x.T, i, key=(indexing.ARRAY,), shape=(2, 2)),

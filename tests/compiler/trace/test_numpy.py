@@ -16,6 +16,7 @@ from tinygrad_edu import nn
 model, W = mlp(), np.zeros((3, 2))
 
 COMPILED = [
+    lambda x, y, k: te.tensor([x[0, 0], k]),
     lambda x, y, k: (np.c_[np.ones(len(x)), x], np.r_[x[0], k], np.column_stack([x, y])),
     lambda x, y, k: (np.diag([1.0, 2])[y], np.tri(3) @ W, np.arange(5)[y], np.bincount(y, minlength=2)),
     lambda x, y, k: (np.mean([x[0, 0], k]), np.sum([x, x], axis=0), np.max([x.max().item(), 1.0])),
@@ -37,7 +38,6 @@ PLAIN = [
     lambda x, y, k: scipy.special.softmax(x, axis=1),
     lambda x, y, k: np.vectorize(abs)(x),
     lambda x, y, k: list(map(float, x[0])),
-    lambda x, y, k: te.tensor([x[0, 0], k]),
     lambda x, y, k: x.tobytes(),
     lambda x, y, k: f"{x.sum():.2f}",
     lambda x, y, k: np.add(np.hanning(3), x[0], out=np.hanning(3)),

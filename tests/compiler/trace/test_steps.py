@@ -453,7 +453,7 @@ def test_activations_kept_on_the_model(jit):
         yield step(*batch(seed=i)), net.a, net.z
 
 
-@runs_plain("the graph of p")
+@compiles(traces=1)
 def test_a_loss_on_a_sigmoid_from_outside(jit):
     p = te.sigmoid(te.tensor(np.float32([30])))
     yield jit(lambda y: nn.binary_cross_entropy(p, y))(np.zeros(1))

@@ -26,8 +26,13 @@ PLAIN = {"base", "ctypes", "data", "flags", "flat", "strides"}
 PLAIN |= {"dump", "dumps", "resize", "setfield", "setflags", "tobytes", "tofile"}
 
 
-def test_a_tracer_has_no_public_name_of_its_own():
-    assert {name for name in dir(Tracer) if not name.startswith("_")} <= set(PUBLIC)
+def test_a_tracer_has_no_public_names_but_an_arrays_and_a_wrappers():
+    assert {name for name in dir(Tracer) if not name.startswith("_")} <= {
+        *PUBLIC,
+        "level",
+        "handle",
+        "unwrapped",
+    }
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,9 @@ import tinygrad_edu as te
 from tests.ops.table import CASES
 from tests.viz.graphs.examples import chain, shared_node, worked_example
 from tinygrad_edu import viz
-from tinygrad_edu.engine.conforming import conform
 from tinygrad_edu.ops import PRIMITIVES
 from tinygrad_edu.viz.graphs.chain_rule import apply_rule, chain_rule
-from tinygrad_edu.viz.graphs.formulas import _SLOPES, formula, slope_formula
+from tinygrad_edu.viz.graphs.formulas import formula, slope_formula
 from tinygrad_edu.viz.graphs.record import record
 
 
@@ -99,16 +98,24 @@ def test_every_op_is_written_as_a_product_that_holds(case):
         product = chain_rule(edge, graph.nodes[-1])
         left, right = product.left.value, product.right.value
         if right is not None:
-            result = left @ right if product.sign == "@" else conform(left * right, edge.contribution)
+            result = (
+                left @ right
+                if product.sign == "@"
+                else edge.target.origin.unbroadcast(left * right, edge.contribution)
+            )
             np.testing.assert_allclose(np.ravel(result), np.ravel(edge.contribution), 1e-6, 1e-12)
         assert "other than" not in product.remark
 
 
-@pytest.mark.parametrize("name", _SLOPES)
+@pytest.mark.parametrize("name", [name for name, op in PRIMITIVES.items() if op.slopes])
 def test_the_captions_of_local_derivatives_are_true(name):
-    inputs = [te.tensor([x], True, name=n) for x, n in zip((0.7, 0.3), "ab")][: len(_SLOPES[name])]
+    inputs = [te.tensor([x], True, name=n) for x, n in zip((0.7, 0.3), "ab")][: len(PRIMITIVES[name].slopes)]
     out = PRIMITIVES[name](*inputs)
-    values = {t.name: t.item() for t in inputs} | {"out": out.item(), "sigmoid": te.sigmoid}
+    values = {t.name: t.item() for t in inputs} | {
+        "out": out.item(),
+        "sigmoid": te.sigmoid,
+        "softplus": te.softplus,
+    }
     python = str.maketrans({"×": "*", "−": "-", "^": "**", "²": "**2"})
     for edge in record(out).edges:
         caption = slope_formula(edge.target, edge.position).translate(python)

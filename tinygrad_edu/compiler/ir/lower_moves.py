@@ -130,6 +130,11 @@ def _assign(graph: Lowered, call: Call, array: Any, key: Any, value: Any, /) -> 
     return _assemble(graph, call.out, [(..., graph.operand(array)), (key, value)])
 
 
+@lowers(p.ASSIGN_OP)
+def _assign_op(graph: Lowered, call: Call, array: Any, value: Any, /, *, key: Any) -> View:
+    return _assign(graph, call, array, key, value)
+
+
 def _axes_before(out: Var, arrays: Any, axis: Any) -> tuple[slice, ...]:
     """The start of the key that puts one of `arrays` in its place along `axis`."""
     require(isinstance(arrays, list | tuple) and isinstance(axis, int | np.integer))

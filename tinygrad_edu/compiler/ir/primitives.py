@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops import Function, indexing, losses
+from ...ops import Function, indexing, losses, writing
 from .replays import as_array_of, assigned, assume, method
 from .trace import Primitive
 
@@ -74,6 +74,7 @@ declare(
     "spread", np.tile, np.repeat, method("repeat"), np.pad, np.split, np.array_split, shaped_by_numbers=True
 )
 SCATTER_ADD = declare("scatter_add", indexing.scatter_add.forward, is_whole_op=True)
+ASSIGN_OP = declare("assign in a tensor", writing.assign.forward, is_whole_op=True)
 ADD_PARTS = declare("add_parts", indexing.add_parts.forward, is_whole_op=True)
 
 # Reductions and products.

@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from ...core.op import Wrapper
 from ...engine.containers import leaves
 from ...ops import Function
 from ...ops.devices import device_of
-from ...ops.op import Wrapper
 
 # A scalar is NumPy's number, not Python's.
 Form: TypeAlias = Literal["array", "scalar", "python", "generator"]

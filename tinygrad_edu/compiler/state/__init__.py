@@ -6,5 +6,6 @@ guards      conditions on places, as Python source
 attributes  which attributes of an object some code could use
 reach       follows the names in the function's code, to find the places
 walk        decides, for each place, between an input of the program and a guard
-watching    notices what is done to a tensor's value and gradient
+
+A tensor is seen only through `engine/state.py`.
 """

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...engine import Tensor
+from ...engine import CustomOp, Tensor
 from ...engine.containers import leaves
-from ...engine.lifetime import own_attributes
-from ...ops import Op
+from ...engine.tensor import own_attributes
 from .guards import Guards
 from .inspection import is_library, is_trusted
 from .places import Place
@@ -66,7 +65,7 @@ def may_use(x: Any, key: str, names: set[str], constructed: set[type]) -> bool:
         return bool(names & _ONLY_WITH[key])
     if key.startswith("__") and key.endswith("__"):
         return key not in ("__wrapped__", "__annotate__", "__annotate_func__") and callable(vars(x).get(key))
-    if type(x) is Op:
+    if type(x) is CustomOp:
         return key in ("forward", "rules")
     if key in names or names & _REFLECTION:
         return True

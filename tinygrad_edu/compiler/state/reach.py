@@ -14,7 +14,7 @@ from typing import Any
 
 from ...engine import Tensor
 from ...engine.containers import leaves
-from ...ops import Op
+from ...ops import Op, is_builtin
 from ..errors import RunPlain
 from .attributes import TELLING, Holder, attributes_of, may_use, source_of
 from .guards import Guards
@@ -98,7 +98,7 @@ class Reach:
                 self.holders.append(holder)
                 self._add_code_in([*getattr(x, "__bases__", ()), type(x)], name)
         elif isinstance(x, Op):
-            if not x.builtin:
+            if not is_builtin(x):
                 self.names |= {"forward", "rules"}
                 self._enter_object(holder)
         elif isinstance(x, Tensor) or is_transparent(x) or not is_trusted(type(x)):

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Tensor
+from ...engine.state import origin_condition
 from ...ops import Function
-from ...ops.activations import sigmoid, softmax_op
 from ..errors import RunPlain
 from ..ir.trace import is_array
 from .attributes import Holder, nothing_added
@@ -23,7 +23,6 @@ from .inspection import COLLECTIONS, is_opaque, is_transparent, is_value
 from .places import MISSING, Attribute, Item, Place, TupleItem
 from .reach import Reach
 
-REMEMBERED_OPS = (sigmoid, softmax_op)  # a loss looks to see whether one of these made its input
 _LONG = 16  # a list or dict of more values than this is guarded as a whole
 
 
@@ -171,19 +170,15 @@ class Walk(Reach):
         tensor, variable, place = holder.value, holder.variable, holder.place
         self.guards.add(f"{variable}.tracked" if tensor.tracked else f"not {variable}.tracked", place.name)
         if tensor.op is not None or variable not in self.guards.namespace:
-            self.guards.add(self._origin(tensor, variable, place.argument), place.name)
+            self.guards.add(origin_condition(tensor, variable, place.argument), place.name)
+            self.add(
+                Attribute(tensor, "squashed_from", f"{variable}.squashed_from", place.name, place, variable)
+            )
         self.tensors.append(holder)
         is_data = place.argument and not (tensor.tracked and tensor.op is None)
         array = Attribute(tensor, "value", f"{variable}.value", place.name, place, variable, is_data)
         self.found[array] = tensor.value
         self.inputs.append(array)
-
-    def _origin(self, tensor: Tensor, variable: str, is_argument: bool) -> str:
-        """The condition that a tensor comes from the same sort of op as this one. Most ops are all alike."""
-        if tensor.op in REMEMBERED_OPS or (tensor.tracked and tensor.op is None):
-            return f"{variable}.op is {self.guards.bind(tensor.op)}"
-        others = self.guards.bind((*REMEMBERED_OPS, None) if tensor.tracked else REMEMBERED_OPS)
-        return f"{variable}.op not in {others}" + f" and not {variable}._wanted" * is_argument
 
     def _visit_collection(self, holder: Holder) -> None:
         value, variable, place, bind = holder.value, holder.variable, holder.place, self.guards.bind

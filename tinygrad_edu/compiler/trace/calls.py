@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.op import Wrapper
 from ...engine.arrays import snapshot
 from ...engine.containers import leaves, map_leaves, rebuild
 from ...ops import Function
 from ...ops.devices import device_of
-from ...ops.op import Wrapper
 from ..errors import TraceError
 from ..ir.primitives import ASSUME, OPAQUE, primitive_of
 from ..ir.replays import assume, written
@@ -35,11 +35,11 @@ class ViewOf(NamedTuple):
 class Traced(Wrapper):
     """A value, with the Var that stands for it in the trace. `Tracer` gives this the methods of an array.
 
-    A tracer has no public name of its own: a field called `var` would hide the array's method.
+    A tracer's fields are private: one called `var` would hide the array's method.
     """
 
     __slots__ = ("_is_input", "_recording", "_value", "_var", "_view_of")
-    _rank = 1
+    level = -1  # every other wrapper goes around a tracer
 
     def __init__(self, recording: Recording, value: Any, var: Var, is_input: bool = False) -> None:
         if isinstance(value, np.ndarray):  # whatever goes wrong, the caller's array is not written

@@ -14,6 +14,7 @@ import numpy as np
 from ...engine import Tensor
 from ...engine.containers import leaves
 from ...engine.mode import switched
+from ...engine.state import GRADIENT, Listener, listening
 from ...ops import Function
 from ..errors import NotYet, RunPlain, TraceError
 from ..ir.trace import Var, is_array
@@ -21,7 +22,6 @@ from ..state.attributes import Holder
 from ..state.inspection import OUTSIDE_BUILTINS, SCIENTIFIC, is_value, package_of
 from ..state.places import MISSING, Attribute, Place, TupleItem
 from ..state.walk import Walk
-from ..state.watching import Uses, watching
 from .calls import base_of, is_traced, value_of, var_of
 from .contents import Contents, keeps_nothing
 from .handlers import watching_handlers
@@ -50,10 +50,10 @@ class Capture:
         self.inputs: list[Input] = []
         self.writes: dict[Place, Recipe] = {}
         self.gradients_found: dict[Place, bool] = {}  # for each gradient that it read, whether there was one
-        self.edits: list[Place] = []  # the values and gradients that it may have edited in place
+        self.edits: list[tuple[str, str]] = []  # the source for each tensor that it edited in place, and how
         self._recording = Recording(self._check_callbacks)
         self._tracers: dict[int, tuple[Tracer, Input]] = {}
-        self._watches: list[tuple[Uses, Place, Place]] = []
+        self._watches: list[tuple[Listener, Place, Place]] = []
         self._expected = dict(walk.found)  # what each place holds if the function leaves it alone
         with ExitStack() as undo:
             undo.callback(self._finish)
@@ -91,7 +91,7 @@ class Capture:
             self._swap(place, self._tracer(place, walk.found[place]))
         arrays = {place.owner: place for place in walk.inputs if place.in_tensor}
         for holder in walk.tensors:
-            undo.enter_context(watching(holder.value, self._watch(holder, arrays[holder.value])))
+            undo.enter_context(listening(holder.value, self._watch(holder, arrays[holder.value])))
 
     def _stand_in(self, place: Place, value: Any) -> Any:
         only_called = self.walk.only_called.get((id(place.owner), place.key))
@@ -116,12 +116,12 @@ class Capture:
         self._tracers[id(value) if shared else id(tracer)] = tracer, self.inputs[-1]
         return tracer
 
-    def _watch(self, holder: Holder, array: Place) -> Uses:
+    def _watch(self, holder: Holder, array: Place) -> Listener:
         """A tensor's gradient becomes an input only if the function reads it."""
         tensor, variable, name = holder.value, holder.variable, holder.place.name
         gradient = tensor.grad_value
         place = Attribute(
-            tensor, "grad_value", f"{variable}.grad_value", f"{name}.grad", holder.place, variable
+            tensor, "grad_value", GRADIENT.format(variable), f"{name}.grad", holder.place, variable
         )
 
         def first_read() -> Any:
@@ -133,8 +133,7 @@ class Capture:
         for key in ("tracked", "name"):
             flag = Attribute(tensor, key, f"{variable}.{key}", name, holder.place, variable)
             self._expected[flag] = flag.get()
-        earlier_values = Untraceable(self._recording, np.empty(0), f"the graph of {name}")
-        self._watches.append((Uses(first_read, earlier_values), array, place))
+        self._watches.append((Listener(tensor, first_read), array, place))
         return self._watches[-1][0]
 
     def _run(self) -> Any:
@@ -180,17 +179,24 @@ class Capture:
 
     def _find_outgoing(self, returned: Any) -> None:
         self._contents.check(self._recording)
-        for watch, array, gradient in self._watches:
-            if watch.has_gradient:
+        for listener, array, gradient in self._watches:
+            if array.owner.node is not listener:
+                raise RunPlain(
+                    f"it leaves a graph in `{array.name}`, by writing a value that wants a gradient"
+                )
+            if listener.has_gradient:
                 self._expected.setdefault(gradient, MISSING)
-            self.edits += [array] * watch.lent_data
-            self.edits += [gradient] * (watch.lent_grad and self.gradients_found.get(gradient, False))
         swapped = {id(tracer): given.place for tracer, given in self._tracers.values()}
         outgoing = Outgoing(self.walk, self._recording, swapped)
         for place, value in self._changed_places():
             if value is MISSING:
                 raise NotYet(f"it deletes `{place.name}`")
             self.writes[place] = outgoing.copy_of(value) if place.in_tensor else outgoing.recipe(value)
+        for listener, array, gradient in self._watches:
+            found_gradient = self.gradients_found.get(gradient, False)
+            for event in sorted(listener.events):
+                if (gradient in self.writes and found_gradient) if event == "grad" else array in self.writes:
+                    self.edits.append((array.holder, event))
         self._check_stored(outgoing.copied)
         self.result, self.passed_on = outgoing.recipe(returned), outgoing.passed_on
         self.returns_one_array = is_traced(returned.value if isinstance(returned, Tensor) else returned)

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from ...engine import Tensor
-from ...engine.lifetime import DROPPED, own_attributes
-from ...ops import Array, Function, Op
+from ...engine.squashing import squashed
+from ...engine.state import leaf_tensor, result_tensor, with_squashing
+from ...engine.tensor import own_attributes
+from ...ops import Function, Op, is_builtin
 from ..errors import NotYet, RunPlain
 from ..ir.primitives import COPY, ONES_LIKE
 from ..ir.trace import Call, Var, is_array
 from ..state.inspection import is_transparent, is_trusted, is_value, slots_of
 from ..state.places import Place, set_attribute
-from ..state.walk import REMEMBERED_OPS, Walk
-from ..state.watching import EDGE, own_class
+from ..state.walk import Walk
 from .calls import is_traced, value_of, var_of
 from .recording import Recording
 from .stand_ins import StandIn, Untraceable
@@ -48,57 +49,6 @@ class Made:
 
 
 Recipe = Existing | Computed | Made
-
-
-class Result(Tensor):
-    """A tensor from a compiled call that would have had a graph. It has none, and a backward pass that reaches
-    it raises an error rather than drop the gradient."""
-
-    __slots__ = ()
-
-    @property
-    def requires_grad(self) -> bool:
-        """False, since there is no graph. Setting it makes this an ordinary leaf."""
-        return False
-
-    @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
-        self.__class__, self.op, self._wanted = Tensor, None, ()  # type: ignore[assignment]
-        self.requires_grad = wanted
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return Tensor.__new__, (Tensor,), self.__getstate__()
-
-
-def result_tensor(array: Array, grad: Array | None, name: str | None) -> Tensor:
-    """A tensor that had a graph inside the function."""
-    tensor = object.__new__(Result)._begin(array)
-    tensor.tracked, tensor.op, tensor._wanted, tensor.grad_value, tensor.name = (
-        True,
-        EDGE,
-        DROPPED,
-        grad,
-        name,
-    )
-    return tensor
-
-
-def leaf_tensor(
-    array: Array, grad: Array | None, name: str | None, kind: type[Tensor], tracked: bool
-) -> Tensor:
-    """A tensor that had none."""
-    tensor = object.__new__(kind)._begin(array)
-    tensor.tracked, tensor.grad_value, tensor.name = tracked, grad, name
-    return tensor
-
-
-def _remembering(tensor: Tensor, op: Op, options: dict[str, Any], z: Array) -> Tensor:
-    """The output of a sigmoid still knows its input, as the losses expect."""
-    tensor.op, tensor._out, tensor._args = op, tensor.value, (z,)
-    if tensor.tracked:
-        tensor.options = options
-        tensor.inputs, tensor._wanted = (result_tensor(z, None, None),), (0,)
-    return tensor
 
 
 def _with_attributes(x: Any, keys: list[str], *values: Any) -> Any:
@@ -181,10 +131,9 @@ class Outgoing:
         if x.tracked and x.op is not None:
             made = self._made(result_tensor, array, grad, x.name)
         else:
-            made = self._made(leaf_tensor, array, grad, x.name, own_class(type(x)), x.tracked)
-        if x.op in REMEMBERED_OPS:
-            z = self.copy_of(x._args[0] if x._args else None)
-            made = self._made(_remembering, made, x.op, x.options, z)
+            made = self._made(leaf_tensor, array, grad, x.name, type(x), x.tracked)
+        if note := squashed(x):
+            made = self._made(with_squashing, made, note.op, self.recipe(note.logits))
         return self._attributes(made, own_attributes(x))
 
     def _gradient(self, grad: Any) -> Recipe:
@@ -215,7 +164,7 @@ class Outgoing:
 def _is_shared_code(x: Any) -> bool:
     """Whether `x` is one of the libraries' own functions or ops, which is the same on every call."""
     if isinstance(x, Op):
-        return x.builtin
+        return is_builtin(x)
     return (
         callable(x)
         and is_trusted(x)

@@ -19,7 +19,6 @@ from ...ops import Function
 from ..ir.primitives import primitive_of
 from ..ir.trace import Var, is_array
 from ..state.inspection import SCIENTIFIC, is_opaque, is_table, package_of
-from ..state.watching import own_class
 from .calls import built_in, is_traced, record, value_of, var_of
 from .recording import Recording
 from .tracer import Tracer
@@ -138,8 +137,10 @@ def _reduce(recording: Recording, function: Function, x: Any, *args: Any, **kwar
 
 def _on_numbers(recording: Recording, function: Function, *args: Any, **kwargs: Any) -> Any:
     """`float`, `int`, and the functions of `math`, which would otherwise need the number itself."""
-    if not current().differentiating:  # there, a tensor has an objection of its own
-        args = tuple(x.item() if isinstance(x, Tensor) else x for x in args)
+    for x in args:
+        if isinstance(x, Tensor) and function is not int:
+            x.check_float()
+    args = tuple(x.item() if isinstance(x, Tensor) else x for x in args)
     if (tracer := _first_tracer(args)) is None:
         return function(*args, **kwargs)
     if function is float and args[0] is tracer and not tracer.shape and tracer.dtype.kind == "f":
@@ -148,8 +149,8 @@ def _on_numbers(recording: Recording, function: Function, *args: Any, **kwargs: 
 
 
 def _type(recording: Recording, function: Function, *args: Any) -> Any:
-    if len(args) == 1 and (is_traced(args[0]) or isinstance(args[0], Untraceable | Tensor)):
-        return own_class(args[0].__class__)
+    if len(args) == 1 and (is_traced(args[0]) or isinstance(args[0], Untraceable)):
+        return args[0].__class__
     return function(*args)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...core.op import Wrapper
 from ...engine.arrays import snapshot
 from ...engine.containers import leaves, map_leaves
-from ...ops import Array, Function, Op
+from ...ops import Array, Function, Op, is_builtin
 from ...ops.devices import device_of
 from ..ir.primitives import BUILT_IN_OP, INDEX, USER_OP, primitive_of
 from ..ir.replays import Window, as_array_of, assigned, method, windowed
@@ -29,8 +30,9 @@ from .calls import (
 
 
 def _outranks(x: Any) -> bool:
-    """Whether `x`, an operand or its type, is a Tensor, which has to handle the call itself."""
-    return getattr(x, "_rank", 0) > Traced._rank
+    """Whether `x`, an operand or its type, is a wrapper of a higher level, which has to handle the call itself."""
+    kind = x if issubclass(type(x), type) else type(x)
+    return issubclass(kind, Wrapper) and not issubclass(kind, Traced)
 
 
 def _operator(function: Function, reflected: bool = False) -> Function:
@@ -92,6 +94,10 @@ class Tracer(Traced):
         if not callable(getattr(owner._value, name)):
             self._recording.decline(f"it reads .{name} of an array or a random generator")
         return functools.partial(record, self, name, method(name), owner)
+
+    def unwrapped(self) -> Array:
+        """What the plain run would have here."""
+        return value_of(self)
 
     def _numpy(self) -> Any:
         """A Python number has to become an array before the engine can treat it as one."""
@@ -167,9 +173,9 @@ class Tracer(Traced):
     def __contains__(self, x: Any) -> bool:
         return bool((self == x).any())
 
-    def _apply(self, op: Op, inputs: Sequence[Array], options: dict[str, Any]) -> Array:
+    def handle(self, op: Op, inputs: Sequence[Array], options: dict[str, Any]) -> Array:
         """Trace into an op's forward function if that works, and otherwise replay the function whole."""
-        if op.builtin:
+        if is_builtin(op):
             primitive, label, options = (
                 primitive_of(op.forward, BUILT_IN_OP),
                 op.name,

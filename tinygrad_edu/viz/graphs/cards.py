@@ -64,9 +64,9 @@ def _frame(lines: list[str], alert: str) -> str:
 
 
 def _kind(node: Card) -> str:
-    if node.tensor is None:
+    if node.origin is None:
         return "constant"
-    return node.op or ("parameter" if isinstance(node.tensor, Parameter) else "input")
+    return node.op or ("parameter" if issubclass(node.origin.leaf_type or object, Parameter) else "input")
 
 
 def description(node: Card) -> str:
@@ -93,7 +93,7 @@ def card(node: Card, handle: str, direction: str, gradient: Rows | None = None) 
         bad = sum(not all(is_finite(getattr(x, part)) for part in shown) for x in node.members)
         return _frame(lines, f"NaN or inf in {bad:,}" if bad else "")
 
-    fill = FORWARD_TINT if node.op else PANEL if node.tensor is None else WEIGHT_TINT
+    fill = FORWARD_TINT if node.op else PANEL if node.origin is None else WEIGHT_TINT
     title = text(node.name, bold=True) + (text(f" = {formula(node)}") if node.op else "")
     lines = [_line(title, fill, 4), _line(text(description(node), MUTED, _SMALL), fill)]
     values = cells(node.value) if "value" in shown else []

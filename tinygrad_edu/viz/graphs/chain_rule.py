@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...engine.conforming import conform
-from ...engine.sweep import apply_rule as engine_rule
-from ...ops import Array
-from ...ops.devices import move
+from ...ops import Array, is_builtin
+from ...ops.devices import device_of, move
 from ...ops.reductions import unreduce
 from .formulas import is_small, slope_formula
 from .record import Card, Edge, on_host
@@ -42,10 +40,13 @@ def gradient_symbol(root: Card, node: Card) -> str:
 
 def apply_rule(edge: Edge, g: Array) -> Array:
     """What the op's own rule makes of `g`. A rule is linear in g, so for g = 1 this is the local derivative."""
-    t = edge.target.tensor
-    g = np.full(edge.target.value.shape, g, edge.target.value.dtype)[()]
+    node = edge.target.origin
+    g, out = move(np.full(node.out.shape, g, node.out.dtype)[()], device_of(node.out)), node.out
+    if node.group:  # the rules take a gradient for each of the op's outputs
+        out = node.group[0].out
+        g = tuple(g if i == node.group[1] else np.zeros_like(x) for i, x in enumerate(out))
     with np.errstate(all="ignore"):
-        return np.asarray(on_host(engine_rule(t, edge.position, move(g, t.device), t._out, t._args)))
+        return np.asarray(on_host(node.op.backward(edge.position, g, out, node.args, node.options)))
 
 
 def chain_rule(edge: Edge, root: Card) -> ChainRuleStep:
@@ -62,11 +63,11 @@ def chain_rule(edge: Edge, root: Card) -> ChainRuleStep:
                 f"{edge.source.name} was broadcast, so the products are summed over its copies. "
             )
         rounding = 1e-2 * np.abs(result[np.isfinite(result)]).max(initial=0) + 1e-6
-        result = conform(result, edge.contribution) if product.sign == "×" else result
+        result = edge.target.origin.unbroadcast(result, edge.contribution) if product.sign == "×" else result
         if not np.allclose(result.ravel(), np.ravel(edge.contribution), atol=rounding, equal_nan=True):
             product.remark += (
                 "The rule gives other than this product: a NaN or inf that is discarded, as by where, stays out. "
-                if edge.target.tensor.op.builtin
+                if is_builtin(edge.target.origin.op)
                 else "This op's rule gives other than this product: does it multiply by the upstream gradient? "
             )
     return product
@@ -80,9 +81,9 @@ def _transposed(factor: Factor) -> Factor:
 def _of_matrices(edge: Edge, upstream: Factor) -> ChainRuleStep | None:
     """Through a matrix product, the local derivative at one factor is the other factor."""
     node, i = edge.target, edge.position
-    if node.op not in ("matmul", "linear") or not node.tensor.op.builtin or i > 1:
+    if node.op not in ("matmul", "linear") or not is_builtin(node.origin.op) or i > 1:
         return None
-    own, other = (on_host(node.tensor._args[k]) for k in (i, 1 - i))
+    own, other = (on_host(node.origin.args[k]) for k in (i, 1 - i))
     if max(own.ndim, other.ndim) != 2:
         return None
     if other.ndim == 1:  # the vector is a column on the right of a matrix, and a row on its left
@@ -103,11 +104,13 @@ def _of_matrices(edge: Edge, upstream: Factor) -> ChainRuleStep | None:
 
 def _entry_by_entry(edge: Edge, upstream: Factor) -> ChainRuleStep | None:
     """Where each entry of the input feeds one entry of the output, or copies of it do, the product is plain."""
-    node, op, g = edge.target, edge.target.tensor.op, upstream.value
-    if op.builtin and (op.kind == "reduction" or node.op == "log_loss") and g.size > 1:
-        g = unreduce(g, edge.source.value, node.tensor.options.get("axis", (edge.source.value.ndim - 1,)))
+    node, op, g = edge.target, edge.target.origin.op, upstream.value
+    if is_builtin(op) and (op.kind == "reduction" or node.op == "log_loss") and g.size > 1:
+        g = unreduce(g, edge.source.value, node.origin.options.get("axis", (edge.source.value.ndim - 1,)))
     elif not (
-        g.size == 1 or op.kind == "elementwise" or (op.builtin and (node.op, edge.position) == ("linear", 2))
+        g.size == 1
+        or op.kind == "elementwise"
+        or (is_builtin(op) and (node.op, edge.position) == ("linear", 2))
     ):
         return None
     local = apply_rule(edge, 1)
@@ -129,7 +132,9 @@ def _of_jacobian(edge: Edge, upstream: Factor) -> ChainRuleStep:
             upstream, "@", local, f"The rule of {edge.target.op} gives this product without building it. "
         )
     units = np.eye(rows).reshape(rows, *output.shape)
-    local.value = np.array([conform(apply_rule(edge, g), edge.source.value).ravel() for g in units])
+    local.value = np.array(
+        [edge.target.origin.unbroadcast(apply_rule(edge, g), edge.source.value).ravel() for g in units]
+    )
     flat = Factor(UPSTREAM, upstream.symbol, upstream.value.ravel())
     reshaped = max(output.shape) < rows or max(edge.source.value.shape, default=1) < columns
     return ChainRuleStep(flat, "@", local, "The Jacobian counts each array's entries row by row. " * reshaped)

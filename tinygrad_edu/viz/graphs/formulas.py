@@ -1,47 +1,18 @@
 """How ops, their derivatives and arrays are written out."""
 
+import string
 from typing import Any
 
 import numpy as np
 
 from ...ops import Array
 from ...ops.indexing import ARRAY, index
+from ...ops.writing import assign
 from ..style import number, printable
 from .record import Card
 
 _MAX_SIDE, _MAX_ENTRIES = 8, 36  # a larger array is summarised
 _MAX_ARGUMENTS = 4
-
-# Numbers are the positions of inputs. An op that is not here is written as a call.
-_FORMULAS: dict[str, list[str | int]] = {
-    "add": [0, " + ", 1],
-    "subtract": [0, " − ", 1],
-    "multiply": [0, " × ", 1],
-    "divide": [0, " / ", 1],
-    "power": [0, " ^ ", 1],
-    "negative": ["−", 0],
-    "square": [0, "²"],
-    "matmul": [0, " @ ", 1],
-    "linear": [0, " @ ", 1, ".T", " + ", 2],
-}
-# Captions for the local derivative at each input. The numbers under them always come from the op's own rule.
-_SLOPES = {
-    "multiply": ("{1}", "{0}"),
-    "divide": ("1 / {1}", "−{out} / {1}"),
-    "power": ("{1} × {0} ^ ({1} − 1)", "{out} × log({0})"),
-    "square": ("2 × {0}",),
-    "sqrt": ("1 / (2 × {out})",),
-    "exp": ("{out}",),
-    "log": ("1 / {0}",),
-    "sin": ("cos({0})",),
-    "cos": ("−sin({0})",),
-    "tanh": ("1 − {out}²",),
-    "sigmoid": ("{out} × (1 − {out})",),
-    "softplus": ("sigmoid({0})",),
-    "relu": ("({0} > 0)",),
-    "logistic_loss": ("sigmoid({0}) − {1}", "−{0}"),
-    "log_loss": ("−{1}", "−{0}"),
-}
 
 
 def _term(x: Any) -> str:
@@ -59,26 +30,37 @@ def _subscript(part: Any) -> str:
 
 def _call(node: Card) -> list[str | int]:
     """`node`'s op as a function call, or as a subscript."""
-    options, count = node.tensor.options, len(node.arguments)
+    options, count = node.origin.options, len(node.arguments)
     items: list[str | int] = [*range(count)] if count <= _MAX_ARGUMENTS else [0, 1, "…", count - 1]
     opening: list[str | int] = [f"{node.op}("]
-    if node.tensor.op is index:
+    if node.origin.op is index:
         arrays = iter(range(1, count))
         opening, items = [0, "["], [next(arrays) if p is ARRAY else _subscript(p) for p in options["key"]]
         options = {}
+    elif node.origin.op is assign:
+        arrays = iter(range(2, count))
+        key = [
+            piece for p in options["key"] for piece in (", ", next(arrays) if p is ARRAY else _subscript(p))
+        ]
+        return [0, " with [", *key[1:], "] = ", 1]
     for name, option in options.items():
         option = option[0] if name == "axis" and isinstance(option, tuple) and len(option) == 1 else option
         if option is not None and option is not False and (node.op, name) != ("concatenate", "edges"):
             items.append(printable(f"{name}={getattr(option, '__name__', option)}"))
     separated = [piece for item in items for piece in (", ", item)][1:]
-    return [*opening, *separated, "]" if node.tensor.op is index else ")"]
+    return [*opening, *separated, "]" if node.origin.op is index else ")"]
 
 
 def pieces(node: Card) -> list[str | int]:
     """The expression that defines `node`, as text and the positions of its inputs: [0, " × ", 1]."""
-    if node.op not in _FORMULAS or not node.tensor.op.builtin:
-        return _call(node)
-    return _FORMULAS[node.op][: 4 if node.op == "linear" and len(node.arguments) == 2 else None]
+    if not node.origin.op.formula:
+        return [*_call(node), f"[{node.origin.group[1]}]"] if node.origin.group else _call(node)
+    found: list[str | int] = []
+    for text, field, _, _ in string.Formatter().parse(node.origin.op.formula):
+        if field and int(field) >= len(node.arguments):  # an input that was left out, such as a bias
+            return [*found, text.rstrip(" +")]
+        found += [text] * bool(text) + ([int(field)] if field else [])
+    return found
 
 
 def formula(node: Card) -> str:
@@ -88,9 +70,8 @@ def formula(node: Card) -> str:
 
 def slope_formula(node: Card, position: int) -> str:
     """The derivative of `node` with respect to one of its inputs, in symbols, or "" if we have none."""
-    if node.op not in _SLOPES or not node.tensor.op.builtin:
-        return ""
-    return _SLOPES[node.op][position].format(*map(_term, node.arguments), out=node.name)
+    slopes = node.origin.op.slopes
+    return str(slopes[position]).format(*map(_term, node.arguments), out=node.name) if slopes else ""
 
 
 def is_small(shape: tuple[int, ...]) -> bool:

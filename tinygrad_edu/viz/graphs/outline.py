@@ -4,9 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 
 from ...engine import Tensor
+from ...ops.registry import ACTIVATIONS
 from .record import Card, Edge, Record, is_finite, record
 
-_ACTIVATIONS = {"relu", "leaky_relu", "elu", "gelu", "silu", "softplus", "sigmoid", "tanh", "softmax"}
+_ACTIVATIONS = {*ACTIVATIONS, "softmax"}
 _SMALLEST_FOLD = 4
 _MOST_KEPT = 4  # of each sort of leaf, in a folded graph
 
@@ -23,7 +24,7 @@ def _weights(node: Card, users: dict[Card, Counter[str]]) -> list[Card]:
     if node.op == "linear":
         leaves = node.parents[1:]
     elif node.op == "matmul" and not {"add", *_ACTIVATIONS}.isdisjoint(users[node]):
-        leaves = [x for x in node.parents if not x.op and x.tensor is not None and x.value.ndim == 2][-1:]
+        leaves = [x for x in node.parents if not x.op and x.origin is not None and x.value.ndim == 2][-1:]
     else:
         return []
     return leaves if all(not x.op and users[x].total() == 1 for x in leaves) else []
@@ -68,14 +69,14 @@ def _landmarks(whole: Record) -> set[Card]:
     named = [node for node in ops[:-1] if node.named]
     kept = {*(named or ops)[:2], *(named or ops[:-1])[-1:], ops[-1]}
     kept.update(itertools.islice((node for node in whole.nodes if not is_finite(node.value)), 1))
-    spoiled = (edge for edge in whole.edges if not is_finite(edge.source.grad))
-    kept.update(node for edge in itertools.islice(spoiled, 1) for node in (edge.source, edge.target))
+    broken = (edge for edge in whole.edges if not is_finite(edge.source.grad))
+    kept.update(node for edge in itertools.islice(broken, 1) for node in (edge.source, edge.target))
 
     uses = Counter(edge.source for edge in reversed(whole.edges) if not edge.source.op)
     beside = {edge.source for edge in whole.edges if edge.target in kept and edge.source in uses}
-    leaves = sorted(uses, key=lambda leaf: (leaf.tensor is None, not leaf.named, -uses[leaf]))
+    leaves = sorted(uses, key=lambda leaf: (leaf.origin is None, not leaf.named, -uses[leaf]))
     kept.update([leaf for leaf in leaves if leaf in beside][: 2 * _MOST_KEPT])
-    elsewhere = [leaf for leaf in leaves if leaf not in beside and not leaf.group and leaf.tensor is not None]
+    elsewhere = [leaf for leaf in leaves if leaf not in beside and not leaf.group and leaf.origin is not None]
     return kept | set([leaf for leaf in elsewhere if leaf.named or uses[leaf] > 2][:_MOST_KEPT])
 
 

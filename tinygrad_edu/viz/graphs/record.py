@@ -11,9 +11,10 @@ import numpy as np
 
 from ...engine import Tensor
 from ...engine.arrays import same_bits
-from ...engine.lifetime import DROPPED
-from ...engine.mode import switched
-from ...engine.sweep import sweep
+from ...engine.lifetime import Gone
+from ...engine.node import TensorNode
+from ...engine.overwriting import recall
+from ...engine.passes import gradients, watched
 from ...ops import Array
 from ...ops.devices import move
 from ..style import printable
@@ -29,7 +30,7 @@ class Card:
     name: str
     value: Array = None
     grad: Array = None
-    tensor: Any = None  # None unless it wants a gradient
+    origin: Any = None  # its node in the engine's graph; None unless it wants a gradient
     op: str = ""  # empty for a leaf
     arguments: list[Any] = field(default_factory=list)  # the op's inputs: Nodes and plain numbers
     named: bool = False  # by the user or an MLP, not by us
@@ -105,53 +106,53 @@ def record(root: Tensor) -> Record:
     if root.size != 1:
         name = result.nodes[-1].name
         result.notes.append(f"{name} is not a scalar, so the gradients are those of the sum of its entries.")
-    leaves = [node for node in result.nodes if node.tensor is not None and not node.op]
-    if not all(same_bits(leaf.value, on_host(leaf.tensor.value)) for leaf in leaves):
+    leaves = [(card.value, card.origin.tensor()) for card in result.nodes if card.origin and not card.op]
+    if not all(tensor is None or same_bits(value, on_host(tensor.value)) for value, tensor in leaves):
         result.notes.append("Values are those of the forward pass. Some inputs have been updated since.")
     return result
 
 
-def _ops(root: Tensor) -> list[Tensor]:
-    """The tensors that ops made on the way to `root`, oldest first. A loop: graphs outgrow Python's stack."""
+def _ops(root: TensorNode) -> list[TensorNode]:
+    """The nodes of the ops on the way to `root`, oldest first. A loop: graphs outgrow Python's stack."""
     seen, pending = {root}, [root]
     while pending:
-        t = pending.pop()
-        if t._wanted is DROPPED:
+        node = pending.pop()
+        if isinstance(node.parents, Gone):
             raise ValueError(
-                f"there is no graph to draw behind {t.name or 'this tensor'}: only the latest training step keeps "
+                f"there is no graph to draw behind {node.name or 'this tensor'}: only the latest training step keeps "
                 "its graph, and none leaves a compiled function. Compute it afresh, as in model.loss(x, y)"
             )
-        for i in t._wanted:
-            if t.inputs[i] not in seen:
-                seen.add(t.inputs[i])
-                pending.append(t.inputs[i])
-    return sorted((t for t in seen if t._wanted), key=lambda t: t._order)
+        fresh = {parent for parent in node.parents if parent is not None and parent not in seen}
+        seen |= fresh
+        pending += fresh
+    return sorted((node for node in seen if node.parents), key=lambda node: node.order)
 
 
-def _node(x: Any, value: Array, wanted: bool) -> Card:
-    name = getattr(x, "name", None)
-    name = "" if name is None else printable(name)
-    return Card(name, on_host(value), tensor=x if wanted else None, named=bool(name))
+def _card(node: TensorNode | None, value: Array, wanted: bool) -> Card:
+    name = "" if node is None or node.name is None else printable(node.name)
+    return Card(name, on_host(value), origin=node if wanted else None, named=bool(name))
 
 
 def _read(root: Tensor) -> Record:
     """The nodes and edges. Each leaf comes just before the first op that uses it, with the value that op saw."""
-    nodes: dict[int, Card] = {}
+    cards: dict[int, Card] = {}
     edges = []
-    for t in _ops(root):
-        node = _node(t, t._out, wanted=True)
-        node.op, wanted = printable(t.op.name if t.op else ""), set(t._wanted)
-        for i, (x, value) in enumerate(zip(t.inputs, t._args)):
-            if isinstance(x, int | float):
-                node.arguments.append(x)
+    for node in _ops(root.node):
+        card = _card(node, recall(node), wanted=True)
+        card.op = printable(node.op.name)
+        for i, (parent, value) in enumerate(zip(node.parents, node.args)):
+            source = parent or node.constants.get(i)
+            if source is None and isinstance(value, int | float):
+                card.arguments.append(value)
                 continue
-            if id(x) not in nodes:
-                nodes[id(x)] = _node(x, value, i in wanted)
-            node.arguments.append(nodes[id(x)])
-            edges.append(Edge(nodes[id(x)], node, i, backward=i in wanted))
-        nodes[id(t)] = node
-    order = list(nodes.values()) or [_node(root, root.frozen_value(), root.requires_grad)]
-    rank = {node: i for i, node in enumerate(order)}
+            key = id(source or value)
+            if key not in cards:
+                cards[key] = _card(source, value, parent is not None)
+            card.arguments.append(cards[key])
+            edges.append(Edge(cards[key], card, i, backward=parent is not None))
+        cards[id(node)] = card
+    order = list(cards.values()) or [_card(root.node, root.frozen_value(), root.requires_grad)]
+    rank = {card: i for i, card in enumerate(order)}
     return Record(order, sorted(edges, key=lambda edge: -rank[edge.target]), [])
 
 
@@ -162,7 +163,7 @@ def _name_the_rest(nodes: list[Card]) -> None:
     if nodes[-1].name == "L":  # mse_loss is composed of simpler ops
         errors = [x for node in nodes if node.op == "square" for x in node.parents if x.op == "subtract"]
         targets += [x for error in errors for x in error.parents[1:]]
-    for name, candidates in (("out", nodes[-1:]), ("y", [x for x in targets if x.tensor is None])):
+    for name, candidates in (("out", nodes[-1:]), ("y", [x for x in targets if x.origin is None])):
         if len(candidates) == 1 and name not in taken:
             candidates[0].name = candidates[0].name or name
     fresh = {
@@ -170,19 +171,20 @@ def _name_the_rest(nodes: list[Card]) -> None:
         for letter in "cv"
     }
     for node in nodes:
-        node.name = node.name or next(fresh["c" if node.tensor is None else "v"])
+        node.name = node.name or next(fresh["c" if node.origin is None else "v"])
 
 
 def _sweep(root: Tensor, result: Record) -> None:
     """Fill in each node's gradient and, unless the graph is too large to show them, each edge's share."""
-    edges = {} if result.too_large else {(edge.target.tensor, edge.position): edge for edge in result.edges}
+    edges = {} if result.too_large else {(edge.target.origin, edge.position): edge for edge in result.edges}
 
-    def watch(t: Tensor, i: int, g: Array, contribution: Array, total: Array) -> None:
+    def watch(t: TensorNode, i: int, g: Array, contribution: Array, total: Array) -> None:
         edges[t, i].contribution, edges[t, i].total = on_host(contribution), on_host(total)
 
-    with switched(watching=False), np.errstate(all="ignore"):  # a NaN is something to show, not to raise
-        grads = dict(sweep(root, root._seed(np.ones(root.shape)), watch=watch if edges else None))
+    pull = watched(TensorNode.pull, watch) if edges else TensorNode.pull
+    with np.errstate(all="ignore"):  # a NaN is something to show, not to warn of
+        grads = dict(gradients(root.node, root.seed(np.ones(root.shape)), pull))
     for node in result.nodes:
-        node.grad = on_host(grads[node.tensor]) if node.tensor in grads else None
+        node.grad = on_host(grads[node.origin]) if node.origin in grads else None
     for edge in result.edges:  # an op may have no rule for an input
         edge.backward &= edge.contribution is not None if edges else edge.source.grad is not None

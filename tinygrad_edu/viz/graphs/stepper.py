@@ -101,7 +101,7 @@ def _argument(node: Card, position: int) -> Json:
     x = node.arguments[position]
     if not isinstance(x, Card):
         return _term("input", "", x)
-    return _term("input", x.name, on_host(node.tensor._args[position]))
+    return _term("input", x.name, on_host(node.origin.args[position]))
 
 
 def _running_sums(record: Record) -> dict[Card, list[Rows]]:

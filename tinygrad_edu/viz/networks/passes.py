@@ -9,7 +9,7 @@ import numpy as np
 from ...data.tables import plain
 from ...engine import Tensor
 from ...engine.mode import switched
-from ...engine.sweep import sweep
+from ...engine.passes import gradients
 from ...nn import MLP
 from ...nn.losses import class_probabilities
 from ...nn.mlp import HEADS
@@ -104,16 +104,16 @@ def run(model: MLP, x: Any, y: Any = None, weights: list[Array] | None = None) -
         layer.gradient = np.column_stack([grads[linear.bias], grads[linear.weight]])
     for layer, z_l, a_l in zip(layers[:-1], z, a[1:]):
         layer.upstream = grads[a_l].T
-        layer.slope = _gradients(a_l, since=z_l._order)[z_l].T
+        layer.slope = _gradients(a_l)[z_l].T
     targets = class_probabilities(z[-1], y) if model.task == "multiclass" else y.reshape(z[-1].shape)
     return Passes(layers, targets.T.astype(float), loss)
 
 
 class _Gradients(dict[Any, Array]):
     def __missing__(self, tensor: Tensor) -> Array:  # nothing gets past an activation such as a step
-        return np.zeros(tensor.shape)
+        return self.get(tensor.node, np.zeros(tensor.shape))
 
 
-def _gradients(root: Tensor, since: int = 0) -> _Gradients:
+def _gradients(root: Tensor) -> _Gradients:
     """The gradient of the sum of `root`, for every tensor that made it. No `.grad` changes."""
-    return _Gradients(sweep(root, np.ones(root.shape)[()], since=since))
+    return _Gradients(gradients(root.node, np.ones(root.shape)[()]))

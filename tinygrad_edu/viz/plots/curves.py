@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import no_grad
 from ...nn import MLP
 from ...ops import Array
 from ..networks.passes import run
@@ -32,7 +33,8 @@ def _chart(ax: Any, title: str, xlabel: str, ylabel: str) -> Any:
 
 def _curves(history: Any) -> dict[str, Array]:
     curves = {"training": getattr(history, "loss", history), "validation": getattr(history, "val_loss", [])}
-    arrays = {name: np.array([float(loss) for loss in losses]) for name, losses in curves.items()}
+    with no_grad():
+        arrays = {name: np.array([float(loss) for loss in losses]) for name, losses in curves.items()}
     if not arrays["training"].size:
         raise ValueError("the history has no losses yet; train for at least one epoch")
     return {name: losses for name, losses in arrays.items() if losses.size}
