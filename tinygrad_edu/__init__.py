@@ -20,6 +20,7 @@ from .ops.activations import (
     softplus,
     tanh,
 )
+from .ops.mish import mish
 from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ __all__ = [
     "load",
     "log_softmax",
     "logsumexp",
+    "mish",
     "nn",
     "no_grad",
     "optim",
