@@ -15,30 +15,29 @@ _SPELLINGS = {
 }  # fmt: skip
 
 
-def _spell(error: UnicodeError) -> tuple[str | bytes, int]:
-    """What to write for the first character that could not be encoded, and where to go on from."""
-    assert isinstance(error, UnicodeEncodeError)
-    character = error.object[error.start]
+def _spell(character: str) -> bytes:
+    """One character in ASCII: its spelling, a Greek letter's name, or else its Python escape."""
     name = unicodedata.name(character, "")
-    spelling: str | bytes
     if character in _SPELLINGS:
-        spelling = _SPELLINGS[character]
-    elif name.startswith("GREEK SMALL LETTER") and name.count(" ") == 3:
-        spelling = name.split()[-1].lower().replace("lamda", "lambda")
-    elif (
-        "\udc80" <= character <= "\udcff"
-    ):  # how Python holds a byte of a file's name that it could not decode
-        spelling = character.encode("ascii", "surrogateescape")
-    else:
-        spelling = character.encode("ascii", "backslashreplace").decode()
-    return spelling, error.start + 1
+        return _SPELLINGS[character].encode()
+    if name.startswith("GREEK SMALL LETTER") and name.count(" ") == 3:
+        return name.split()[-1].lower().replace("lamda", "lambda").encode()
+    # Python holds the bytes of a file's name that it could not decode in this range. They go out as they came.
+    is_byte = "\udc80" <= character <= "\udcff"
+    return character.encode("ascii", "surrogateescape" if is_byte else "backslashreplace")
 
 
-codecs.register_error("tinygrad_edu.spell", _spell)
+def _on_error(error: UnicodeError) -> tuple[bytes, int]:
+    """What to write for the characters that could not be encoded, and where to go on from."""
+    assert isinstance(error, UnicodeEncodeError)
+    return b"".join(map(_spell, error.object[error.start : error.end])), error.end
+
+
+codecs.register_error("tinygrad_edu.spell", _on_error)
 
 
 def spell_out_missing_characters() -> None:
-    """Apply that to standard output and standard error, unless the user has chosen to drop or replace them."""
+    """Make standard output and standard error do so, unless the user has chosen to drop or replace such characters."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError, OSError, ValueError):  # it is not an open text file
             is_unicode = codecs.lookup(stream.encoding or "utf-8").name.startswith("utf")
