@@ -213,9 +213,8 @@ def plots(trained: Run) -> list[Entry]:
     """The Matplotlib pictures."""
     x, y = spirals(300, rng=0)
     model = nn.MLP([2, 16, 16, 3], "tanh", rng=0)
-    film = viz.animate_training(
-        model, x, y, epochs=60, frames=16, optimizer=optim.Adam(model.parameters(), lr=0.005), rng=0
-    )
+    optimizer = optim.Adam(model.parameters(), lr=0.005)
+    film = viz.animate_training(model, x, y, epochs=60, frames=16, optimizer=optimizer, rng=0, compile=False)
     deep = {name: nn.MLP([2, *[32] * 9, 3], name, rng=0) for name in ("sigmoid", "tanh", "relu")}
     hidden = viz.plot_hidden_space(trained.model, trained.x, trained.y)
     return [

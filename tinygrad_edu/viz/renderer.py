@@ -34,9 +34,7 @@ def load_pygraphviz() -> Any:
 
 def _cure(error: Exception) -> str:
     if sys.platform == "linux" and not isinstance(error, ModuleNotFoundError):
-        return (
-            f"It needs some system libraries. On Debian or Ubuntu, run: sudo apt install {_LINUX_LIBRARIES}"
-        )
+        return f"It needs system libraries. On Debian or Ubuntu, run: sudo apt install {_LINUX_LIBRARIES}"
     if sys.platform == "win32":
         return f"With an x64 Python, which Windows on ARM can run too, run: {_INSTALL}"
     return f"Run: {_INSTALL}"

@@ -28,6 +28,7 @@ print(double.explain())
 REFUSE = "import llvmlite.binding as llvm, unittest.mock as mock; llvm.{} = mock.Mock(side_effect={})"
 BREAKAGES = {
     "missing": "import sys; sys.modules['llvmlite'] = None",
+    "too old": "import llvmlite.binding as llvm; llvm.llvm_version_info = (14, 0, 6)",
     "no executable memory": REFUSE.format("check_jit_execution", "PermissionError"),
     "cannot read our IR": REFUSE.format("parse_assembly", "RuntimeError"),
 }

@@ -59,9 +59,8 @@ class Register:
         return self.code.emit(self.dtype, self.lanes, instruction)
 
     def call(self, intrinsic: str, *others: Any) -> "Register":
-        if (
-            intrinsic == "pow" and self.lanes == 1
-        ):  # on ARM, llvmlite 0.44 crashes on this unless it is a scalar
+        if intrinsic == "pow" and self.lanes == 1:
+            # On ARM, llvmlite 0.44 crashes on the power of a vector with one lane, so we use a scalar.
             return self.code.vector([self.lane(0).call("pow", self.like(*others).lane(0))], 1)
         return self.code.intrinsic(intrinsic, self.dtype, self.lanes, self, self, *map(self.like, others))
 

@@ -15,6 +15,8 @@ def llvm() -> Any:
     """llvmlite's binding to LLVM, ready to make code for this processor."""
     import llvmlite.binding as binding
 
+    if binding.llvm_version_info[0] < 15:
+        raise ImportError("the installed one is older")
     binding.check_jit_execution()  # some systems forbid a program to run code that it has written
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
