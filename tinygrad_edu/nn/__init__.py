@@ -15,10 +15,11 @@ from .activations import (
     Softplus,
     Tanh,
 )
-from .layers import BatchNorm1d, Dropout, Embedding, LayerNorm, Linear, Sequential
+from .layers import Dropout, Embedding, Linear, Sequential
 from .losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
 from .mlp import MLP
 from .module import Buffer, Module, Parameter
+from .normalization import BatchNorm1d, LayerNorm
 
 __all__ = [
     "ELU",
