@@ -21,7 +21,7 @@ from .ops.activations import (
     tanh,
 )
 from .ops.mish import mish
-from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .transforms import grad, hessian, jacobian, jvp, scan, value_and_grad, vjp
 
 if TYPE_CHECKING:
     from . import delta, verify, viz
@@ -58,6 +58,7 @@ __all__ = [
     "optim",
     "relu",
     "save",
+    "scan",
     "sigmoid",
     "silu",
     "softmax",

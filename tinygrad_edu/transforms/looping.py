@@ -1,0 +1,92 @@
+"""`scan`: a loop that is written as a function of one step."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..engine.containers import leaves, leaves_matching, map_leaves, rebuild
+from ..engine.tensor import Tensor
+from ..ops import Array, Function, as_array
+
+
+def scan(
+    f: Function, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` for each row x of `xs`, from `carry = init`. Return the last carry and every y.
+
+    `init`, `xs` and y may be arrays, tensors or None, or lists, tuples and dicts of them. The ys are stacked along a
+    new first axis. With no `xs`, `length` gives the number of steps. With `reverse`, the last row comes first, and
+    each y still goes in the place of its x. The carry must keep its shapes and dtypes.
+
+    >>> scan(lambda total, x: (total + x, total), 0, np.array([1, 2, 3]))
+    (np.int64(6), array([0, 1, 3]))
+    """
+    xs = map_leaves(as_array, xs)
+    length = _length(xs, length)
+    carry = map_leaves(_own, init)
+    if length == 0:  # a step on zeros shows what the ys would have been like
+        _, y = _step(f, init, map_leaves(lambda x: x.sum(axis=0).astype(x.dtype), xs))
+        return carry, map_leaves(lambda leaf: np.stack([leaf])[:0], y)
+    ys = []
+    for i in reversed(range(length)) if reverse else range(length):
+        carry, y = _step(f, carry, map_leaves(operator.itemgetter(i), xs))
+        ys.append(map_leaves(_own, y))
+    rows = [leaves_matching(ys[0], y, "each step's y") for y in (ys[::-1] if reverse else ys)]
+    return carry, rebuild(ys[0], map(np.stack, zip(*rows)))
+
+
+def _length(xs: Any, length: int | None) -> int:
+    """The number of steps."""
+    shapes = [x.shape for x in leaves(xs)]
+    if () in shapes:
+        raise ValueError(
+            "scan steps along the first axis of each array in xs, and one has no axes. "
+            "A list counts as a container of arrays, so pass a list of numbers as np.array(xs)"
+        )
+    lengths = {shape[0] for shape in shapes} | (set() if length is None else {operator.index(length)})
+    if not lengths:
+        raise ValueError("scan needs xs to step along, or else the number of steps as length=")
+    if len(lengths) > 1 or min(lengths) < 0:
+        raise ValueError(
+            f"scan needs one number of steps, 0 or more, but xs has shapes {shapes} and length is {length}"
+        )
+    return int(lengths.pop())
+
+
+def _own(x: Any) -> Any:
+    """A copy of `x`. Each step gets copies, so writing into them changes neither `init`, `xs` nor an earlier y."""
+    if isinstance(x, Tensor):
+        return +x if x.tracked and x.op is None else x.alias()  # a leaf cannot be written to
+    return x.copy() if hasattr(x, "__array_function__") else x
+
+
+def _step(f: Function, carry: Any, x: Any) -> tuple[Any, Any]:
+    """One call of `f`, with a check that the new carry is like the old."""
+    result = f(*map_leaves(_own, (carry, x)))
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(
+            "the function given to scan must return a pair, (carry, y). If there is no y, return (carry, None)"
+        )
+    new = leaves_matching(carry, result[0], "the carry that scan's function returns")
+    for before, after in zip(leaves(carry), new):
+        if not _is_like(before, after):
+            raise TypeError(
+                f"scan's carry must keep its shapes and dtypes, but it went in as {map_leaves(_describe, carry)} and "
+                f"came out as {map_leaves(_describe, result[0])}. Start from an init like the second, "
+                "or convert the result with .astype or .reshape"
+            )
+    return rebuild(carry, new), result[1]
+
+
+def _is_like(before: Array, after: Array) -> bool:
+    """A Python number has no dtype of its own, as in NumPy, so a sum may start from 0."""
+    if after is None or isinstance(after, list | tuple | dict):
+        return False
+    is_python = any(x.__class__ in (bool, int, float, complex) for x in (before, after))
+    before, after = as_array(before), as_array(after)
+    return before.shape == after.shape and (is_python or before.dtype == after.dtype)
+
+
+def _describe(x: Array) -> str:
+    return f"{as_array(x).dtype} of shape {np.shape(x)}"
