@@ -2,30 +2,29 @@
 
 import functools
 import sys
-import threading
 import types
 import warnings
 from typing import Any
 
 import numpy as np
 
+from ..data.tables import is_table
 from ..engine import Tensor
 from ..engine.containers import leaves
 from ..engine.mode import current
 from ..engine.state import needs_graph
 from ..ops import Array, Function
+from . import locks
 from .entry import MISS, PLAIN, Entry
 from .errors import NoCompiler, NotYet, RunPlain, TraceError
 from .state.attributes import OWN_TRACES
 from .state.guards import Guards
-from .state.inspection import is_table
 from .state.walk import Walk
 from .trace import errstate
 from .trace.capture import Capture
 
 MAX_TRACES = 8
 MAX_POSTPONEMENTS = 3  # calls that may run plain while the function sets itself up
-_tracing = threading.RLock()  # a trace swaps out state that other compiled functions may share
 _said: set[str] = set()  # why there is no compiler, once a warning has said so
 
 
@@ -52,7 +51,7 @@ class Compiled:
         self._postponements = self._plain_calls = 0
         self._given_up = False
         self._plain_because: list[str] = []
-        self._lock = threading.Lock()  # a program has one set of buffers
+        self._lock = locks.call_lock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         result = self._latest(args, kwargs)
@@ -98,7 +97,7 @@ class Compiled:
     def _find_or_trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = self._find(args, kwargs)
         if result is MISS and not self._given_up:
-            with _tracing:
+            with locks.tracing:
                 # Another thread may have just made the trace, or have had the state swapped out.
                 if (result := self._find(args, kwargs)) is MISS:
                     result = self._trace(args, kwargs).call(args, kwargs)
@@ -214,14 +213,37 @@ class Compiled:
         return methods.compiled[self]
 
     def __reduce__(self) -> Any:
-        """A copy compiles afresh. What `@jit` has given a name in a module is pickled by that name."""
+        """A copy compiles afresh. What `@jit` has given a name is pickled as a plain function of that name would be."""
         if _found_by_name(self) is self:
-            return self._function.__qualname__
+            if self.__module__ != "__main__":
+                return self._function.__qualname__
+            return object.__new__, (Compiled,), self._carrier
         function = self._function
         method = _found_by_name(function)
         if isinstance(function, types.MethodType) and isinstance(method, Compiled):
             return _compiled_method, (method, function.__self__)
         return Compiled, (function,)
+
+    @functools.cached_property
+    def _carrier(self) -> Function:
+        """A plain function that returns ours, and can be found by its name.
+
+        `pickle` sends that name. joblib's and Dask's workers do not import the script, so cloudpickle sends the code.
+        """
+        function = self._function
+
+        def carrier() -> Function:
+            return function
+
+        carrier.__module__, carrier.__qualname__ = self.__module__, f"{function.__qualname__}._carrier"
+        return carrier
+
+    def __setstate__(self, carrier: Function) -> None:
+        original = _found_by_name(carrier())
+        if isinstance(original, Compiled) and original._function is carrier():
+            self.__dict__ = original.__dict__  # it came by name, so it shares this process's traces
+        else:
+            Compiled.__init__(self, carrier())
 
 
 class _Methods:

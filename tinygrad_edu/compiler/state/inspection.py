@@ -117,11 +117,6 @@ def is_value(x: Any) -> bool:
     return isinstance(x, _VALUES) or (type(x) in (tuple, frozenset) and all(map(is_value, x)))
 
 
-def is_table(x: Any) -> bool:
-    """Whether `x` is a pandas DataFrame or Series."""
-    return hasattr(type(x), "iloc")
-
-
 def same(a: Any, b: Any) -> bool:
     """Whether two values, or collections of them, are alike in type and content. Unlike ==, 1 is not 1.0."""
     if type(a) is not type(b):

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from ...data.tables import is_table
 from ...engine import Tensor
 from ...engine.containers import leaves, map_leaves
 from ...engine.mode import current
 from ...ops import Function
 from ..ir.primitives import primitive_of
 from ..ir.trace import Var, is_array
-from ..state.inspection import SCIENTIFIC, is_opaque, is_table, package_of
+from ..state.inspection import SCIENTIFIC, is_opaque, package_of
 from .calls import built_in, is_traced, record, value_of, var_of
 from .recording import Recording
 from .tracer import Tracer
