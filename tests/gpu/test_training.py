@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as te
 from tests.gpu.models import OPTIMIZERS, Tagger, assert_same_state, cuda, mlp, points, training_step, words
+from tests.train.test_several_inputs import KINDS, TABLE, Pair
 from tinygrad_edu import nn, optim, verify, viz
 from tinygrad_edu.nn.activations import ACTIVATIONS
 
@@ -242,3 +243,10 @@ def test_plots_show_what_the_cpus_do(gpu):
 
     for found, expected in zip(drawn(mlp().to("cuda"), cuda(x), cuda(y).data), drawn(mlp(), x, y)):
         assert_allclose(found, expected, atol=1e-9)
+
+
+def test_several_inputs_match_the_cpu(gpu):
+    here, there = Pair(), Pair().to("cuda")
+    for model in (here, there):
+        te.fit(model, (KINDS, TABLE), KINDS % 3, epochs=2, loss=nn.cross_entropy, rng=0)
+    assert_allclose(there.predict((KINDS, TABLE)), here.predict((KINDS, TABLE)), rtol=1e-9, strict=True)
