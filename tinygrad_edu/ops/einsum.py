@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array
+from .contracting import as_product, is_product
 from .joining import cast_all
 from .registry import implements, primitive
 
@@ -17,6 +18,8 @@ LETTERS = string.ascii_uppercase + string.ascii_lowercase
 def _forward(*arrays: Array, labels: Sequence[str], result: str) -> Array:
     lengths = {label: n for term, a in zip(labels, arrays) for label, n in zip(term, a.shape)}
     worth_planning = math.prod(lengths.values()) > 50_000  # planning costs about this many products
+    if worth_planning and is_product(arrays, labels, result):
+        return as_product(arrays, labels, result)
     return np.einsum(f"{','.join(labels)}->{result}", *arrays, optimize=worth_planning)
 
 

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function
 from .flat import on_device_of
-from .indexing import along
+from .indexing import along, scatter_add
 from .registry import implements
 
 
@@ -70,6 +70,9 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", **given: Any) -> A
     if widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(f"np.pad needs widths that are whole numbers, 0 or more, not {pad_width}")
 
+    if mode == "constant" and not given and array.ndim:  # the usual case, in one op
+        inside = tuple(slice(before, before + n) for (before, _), n in zip(widths.tolist(), array.shape))
+        return scatter_add(array, key=inside, shape=tuple((widths.sum(1) + array.shape).tolist()))
     setting = next(iter((_SETTINGS[mode] | given).values()), 0)
     copies = mode in ("edge", "wrap") or (mode in ("reflect", "symmetric") and setting != "odd")
     settings = np.broadcast_to(setting, (array.ndim, 2))
