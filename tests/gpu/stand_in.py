@@ -6,6 +6,7 @@ errors are silent, and whatever would make the host wait for the device calls `s
 
 import functools
 import operator
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -33,6 +34,13 @@ def asarray(a, dtype=None):
     if type(a) is ndarray:
         return a if dtype in (None, a.dtype) else a.astype(dtype)
     return ndarray(np.array(a, dtype))
+
+
+def _as_strided(x, shape, strides):
+    return _compute(np.lib.stride_tricks.as_strided, x, shape, strides)
+
+
+lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided))
 
 
 def _raw(x):

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import tinygrad_edu as te
-from tinygrad_edu.ops import devices, losses, products
+from tinygrad_edu.ops import devices, losses, normal, products, windows
 from tinygrad_edu.ops.registry import ACTIVATIONS
 
 POSITIVE, UNIT, ABOVE_ONE = (0.3, 3.0), (-0.9, 0.9), (1.2, 4.0)
@@ -117,6 +117,7 @@ ELEMENTWISE = [
     Case("where-guard", lambda x: np.where(x > 0.1, np.log(np.maximum(x, 0.05)), x * x), native=True),
     Case("astype", lambda x: np.astype(x, np.float64) * 2, "(m,n)", keeps_dtype=False, native=True),
     Case("to", lambda x: devices.transfer(x, device=devices.device_of(x)), "(m,n)", native=True),
+    Case("normal_cdf", normal.normal_cdf, native=True),
     Case("logistic_loss", losses.logistic_loss, "(m,n) (m,n)", native=True),
 ]
 
@@ -252,6 +253,18 @@ INDEXING = [
     *variants("take", "(m,3)", lambda x: np.take(x, [0, -1]), lambda x: np.take(x, [7, -9], -1, mode="wrap")),
     Case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 0), "(m,n) (k,n)", prepare=with_positions),
 ]
+WINDOWS = [
+    *variants(
+        "windows",
+        "(m,4,5)",
+        lambda x: windows.windows(x, size=(2,), stride=(2,), dilation=(1,)),
+        lambda x: windows.windows(x, size=(2, 3), stride=(2, 1), dilation=(1, 2)),
+    ),
+    Case(
+        "overlap_add", lambda x: windows.overlap_add(x, lengths=(8,), stride=(2,), dilation=(2,)), "(m,2,3)"
+    ),
+    Case("first_max", lambda x: windows.first_max(x, axis=(1,), keepdims=False), "(b,m,n)", native=True),
+]
 
 
 def writing(statement):
@@ -333,4 +346,4 @@ LINALG = [
     Case("cholesky-upper", lambda a: np.linalg.cholesky(a, upper=True), "(n,n)", prepare=positive_definite),
 ]
 
-CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *WRITES, *PRODUCTS, *LINALG]
+CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *WINDOWS, *WRITES, *PRODUCTS, *LINALG]

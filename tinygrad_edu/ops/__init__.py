@@ -14,12 +14,14 @@ from . import (  # noqa: F401
     joining,
     linalg,
     losses,
+    normal,
     padding,
     products,
     rearranging,
     reductions,
     selection,
     shape,
+    windows,
     writing,
 )
 from .registry import NUMPY, PRIMITIVES, as_array, is_builtin

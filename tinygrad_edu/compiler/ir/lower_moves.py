@@ -20,7 +20,7 @@ def _require_plain(*options: Any) -> None:
     require(not any(isinstance(x, Var) or (isinstance(x, str) and x != "C") for x in leaves(options)))
 
 
-@lowers(p.VIEW, p.RESHAPE)
+@lowers(p.VIEW, p.RESHAPE, p.WINDOWS)
 def _view(graph: Lowered, call: Call, x: Any, /, *args: Any, **kwargs: Any) -> View:
     _require_plain(args, kwargs)
     kwargs.pop("copy", None)  # a node is never written to, so a copy and a view are alike

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops import Function, indexing, losses, writing
+from ...ops import Function, indexing, losses, windows, writing
 from .replays import as_array_of, assigned, assume, method
 from .trace import Primitive
 
@@ -76,6 +76,8 @@ declare(
 SCATTER_ADD = declare("scatter_add", indexing.scatter_add.forward, is_whole_op=True)
 ASSIGN_OP = declare("assign in a tensor", writing.assign.forward, is_whole_op=True)
 ADD_PARTS = declare("add_parts", indexing.add_parts.forward, is_whole_op=True)
+WINDOWS = declare("windows", windows.windows.forward, is_whole_op=True)
+OVERLAP_ADD = declare("overlap_add", windows.overlap_add.forward, is_whole_op=True)
 
 # Reductions and products.
 SUM = declare("sum", np.sum, method("sum"), shaped_by_numbers=True)
