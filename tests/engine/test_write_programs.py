@@ -78,7 +78,9 @@ def programs(draw):
 
 
 def slope(f, x, v, h=1e-6):
-    return (f(x + h * v) - f(x - h * v)) / (2 * h)
+    """From four points, since two are not accurate enough for the cosine of a sum of cosines of sums."""
+    near, far = (f(x + step * v) - f(x - step * v) for step in (h, 2 * h))
+    return (8 * near - far) / (12 * h)
 
 
 @settings(max_examples=200)
