@@ -18,17 +18,17 @@ need() {
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${@:2}" >/dev/null
 }
 
-# install_python CONDA_PLATFORM PACKAGE...
+# install_python CONDA_PLATFORM PACKAGE...: Python from conda-forge, again whenever that list changes.
 install_python() {
-  [ -e "$home/python.done" ] && return
+  [ "$*" = "$(cat "$home/python.done" 2>/dev/null)" ] && return
   if ! command -v micromamba >/dev/null; then
     echo "This needs micromamba, to fetch Python for $1. Install it: https://mamba.readthedocs.io" >&2
     exit 1
   fi
-  rm -rf "$home/python"
+  rm -rf "$home/python" "$home/python.done"
   micromamba create --quiet --yes --prefix "$home/python" --platform "$1" --override-channels \
     --channel conda-forge "python=$VERSION" "${@:2}"
-  touch "$home/python.done"
+  echo "$*" >"$home/python.done"
 }
 
 # install_packages PIP_ARGUMENT...: the package's dependencies and the tests', again whenever that list changes.
@@ -56,7 +56,8 @@ windows)
   ;;
 arm)
   need qemu-aarch64-static qemu-user-static
-  CONDA_OVERRIDE_GLIBC=2.36 install_python linux-aarch64 sysroot_linux-aarch64=2.28
+  CONDA_OVERRIDE_GLIBC=2.36 install_python linux-aarch64 sysroot_linux-aarch64=2.28 \
+    libglib xorg-libx11 xorg-libxext xorg-libxrender  # the system libraries that pygraphviz needs
   install_packages --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64
   export PYTHONPATH=$PWD:$home/site
   python=(qemu-aarch64-static -cpu neoverse-n1 -L "$home/python/aarch64-conda-linux-gnu/sysroot"
