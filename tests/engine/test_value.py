@@ -1,5 +1,7 @@
 """Scalar code in the style of micrograd."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -54,3 +56,26 @@ def test_results_that_nobody_kept_are_still_in_the_graph():
 def test_a_backward_closure_is_refused():
     with pytest.raises(AttributeError, match=r"te\.Op"):
         Value(1.0)._backward = lambda: None
+
+
+@pytest.mark.parametrize("combine", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_the_shortcut_for_two_values_records_what_the_long_way_does(combine):
+    found = []
+    for make in (Value, lambda x: te.tensor(x, requires_grad=True)):
+        a, b = make(3.0), make(-2.0)
+        out = combine(a, b)
+        np.where(out > -9, out, 0).backward()
+        out.backward()
+        with te.no_grad():
+            assert not combine(a, b).requires_grad
+        found.append(
+            (
+                out.item(),
+                out.op,
+                out.inputs[0] is a,
+                a.grad,
+                b.grad,
+                te.grad(te.grad(lambda x, b=b: combine(x, b) * x))(a).item(),
+            )
+        )
+    assert found[0] == found[1]

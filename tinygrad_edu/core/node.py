@@ -6,7 +6,7 @@ from typing import Any
 
 from .op import Array, Options
 
-_counter = itertools.count()  # gives 0, 1, 2, …
+counter = itertools.count()  # gives 0, 1, 2, …
 
 
 class Node:
@@ -23,7 +23,7 @@ class Node:
         self.options = options
         self.out = out  # the value of the output
         self.parents = parents  # the node of each input, or None for an input that needs no gradient
-        self.order = next(_counter)  # a node is made after its parents, so its number is higher than theirs
+        self.order = next(counter)  # a node is made after its parents, so its number is higher than theirs
         self.grad: Array = None  # ∂loss/∂out, once a backward pass has found it
 
     def pull(self, g: Array) -> Iterable[tuple["Node", Array]]:

@@ -40,12 +40,13 @@ class _Pass:
         while self.losses:
             loss = self.losses.pop()()
             if loss is not None and loss not in but_for:
-                loss.args, loss.constants, loss.passes = (), {}, None
-                loss.parents = Gone(
+                gone = Gone(
                     f"backward reached the loss of an earlier training step ({loss.name or loss.op}), whose graph "
                     "was dropped once its weights had been updated and used again. Compute it afresh, or use "
                     ".detach() to make it a constant"
                 )
+                loss.passes = None
+                loss.drop_graph(gone)
 
 
 def after_backward(losses: list[Any], leaves: list[Any], in_use: Container[Any]) -> None:

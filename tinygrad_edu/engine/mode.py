@@ -18,7 +18,8 @@ class Mode(NamedTuple):
     predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode
 
 
-_mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
+ORDINARY = Mode()
+_mode = ContextVar("mode", default=ORDINARY)
 current = _mode.get
 _changed = functools.cache(Mode._replace)
 

@@ -12,7 +12,7 @@ from .arrays import same_bits
 
 
 class Squashed(NamedTuple):
-    """`out` is `op(logits)`. `logits` is a tensor, or None if no loss would want it."""
+    """`out` is `op(logits)`. `logits` is a tensor or an array, or None if no loss would want it."""
 
     op: Op
     logits: Any
@@ -30,9 +30,8 @@ def squashed(x: Any) -> Squashed | None:
 def note(result: Any, op: Any, inputs: Sequence[Any], options: Options) -> None:
     """Called after an op that squashes or copies."""
     if op.squashes:
-        result.squashed_from = Squashed(
-            op, inputs[0].alias() if op.squashes == "invertibly" else None, result.value
-        )
+        logits = inputs[0].alias() if result.tracked else inputs[0].frozen_value()
+        result.squashed_from = Squashed(op, logits if op.squashes == "invertibly" else None, result.value)
     elif (first := squashed(inputs[0])) and result.dtype.kind == "f":
         notes: list[Any] = [squashed(x) for x in inputs] if op.variadic else [first]
         if all(found and found.op is first.op for found in notes):

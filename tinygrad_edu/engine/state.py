@@ -3,6 +3,7 @@
 A compiled function reads and writes those four. It runs no ops on tensors, so no graph crosses its edge.
 """
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -101,6 +102,15 @@ class Result(Tensor):
     """A tensor from a compiled call that would have had a graph. It has none, and a backward pass that reaches
     it raises an error rather than drop the gradient."""
 
+    _for_node: tuple[Array, str | None]  # its gradient and its name
+
+    @functools.cached_property
+    def node(self) -> TensorNode:  # type: ignore[override]
+        """Made on first use, since a compiled step's loss is most often only read."""
+        node = TensorNode(_EDGE, (), _NO_OPTIONS, None, _BEYOND_THE_EDGE)  # type: ignore[arg-type]
+        node.tensor, (node.grad, node.name) = ref(self), vars(self).pop("_for_node")
+        return node
+
     @property
     def requires_grad(self) -> bool:
         """False, since there is no graph. Setting it makes this an ordinary leaf."""
@@ -108,7 +118,8 @@ class Result(Tensor):
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        self.__class__, self.node.op, self.node.parents = Tensor, None, ()  # type: ignore[assignment]
+        node = self.node
+        self.__class__, self.node, node.op, node.parents = Tensor, node, None, ()  # type: ignore[assignment]
         self.requires_grad = wanted
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -118,9 +129,13 @@ class Result(Tensor):
 def result_tensor(array: Array, grad: Array | None, name: str | None) -> Tensor:
     """Make again a tensor that had a graph inside the function."""
     tensor = object.__new__(Result)
-    tensor.value, tensor.tracked, tensor.level, tensor._lent = array, True, 0, False
-    node = tensor.node = TensorNode(_EDGE, (), _NO_OPTIONS, None, _BEYOND_THE_EDGE)  # type: ignore[arg-type]
-    node.tensor, node.grad, node.name = ref(tensor), grad, name
+    tensor.value, tensor.tracked, tensor.level, tensor._lent, tensor._for_node = (
+        array,
+        True,
+        0,
+        False,
+        (grad, name),
+    )
     return tensor
 
 
@@ -133,7 +148,7 @@ def leaf_tensor(
     return tensor
 
 
-def with_squashing(tensor: Tensor, op: Op, logits: Tensor | None) -> Tensor:
+def with_squashing(tensor: Tensor, op: Op, logits: Array) -> Tensor:
     """Give a tensor back its note that it came from a sigmoid or a softmax."""
     tensor.squashed_from = Squashed(op, logits, tensor.value)
     return tensor

@@ -20,7 +20,7 @@ from .overwriting import LARGE, recall
 from .writes import Writes
 
 _NO_OPTIONS: Options = {}
-_NOTES = (*views.NOTES, "squashed_from")
+_NOTES = (*views.NOTES, "squashed_from", "node", "_for_node")
 _new = object.__new__
 
 
@@ -53,29 +53,28 @@ class Tensor(Writes):
 
     def handle(self, op: Op, inputs: Sequence[Array], options: Options) -> Any:
         """The core's forward pass, on inputs that are safe to record."""
-        given = inputs
-        for x in given:
+        given, constants = inputs, {}
+        for i, x in enumerate(given):
             if isinstance(x, Tensor):
-                if x.tracked and not x._lent and x.level == self.level:
+                if not x.tracked:
+                    constants[i] = x.node
+                if not x._lent and x.level == self.level:
                     continue
             elif type(x) is float or type(x) is int:
                 continue
-            inputs = self._prepared(op, given)
-            break
+            if inputs is given:
+                inputs = self._prepared(op, given)
         try:
             result = CoreTensor.handle(self, op, inputs, options)
         except (TypeError, ValueError) as error:
             dispatch.explain_failure(error, op, inputs)
             raise
-        if inputs is not given and type(result) is not tuple and result.tracked:
-            result.node.constants = {
-                i: x.node for i, x in enumerate(given) if isinstance(x, Tensor) and not x.tracked
-            }
-        if type(op) is SpecialOp:
-            if op.is_view:
-                views.note(result, op, given, options)
-            if op.squashes or op.copies:
-                squashing.note(result, op, given, options)
+        if type(result) is tuple:
+            return result
+        if constants and result.tracked:
+            result.node.constants = constants
+        if type(op) is not Op:
+            _note_special(result, op, given, options)
         return result
 
     def _prepared(self, op: Op, inputs: Sequence[Array]) -> list[Array]:
@@ -127,6 +126,7 @@ class Tensor(Writes):
     ) -> Any:
         """Each output's gradient goes to one node for them all, so that the op's rules run once."""
         whole = TensorNode(op, tuple(args), options, outs, tuple(parents))
+        whole.is_special = True
         return self.outputs_of(whole)
 
     def outputs_of(self, whole: TensorNode) -> tuple["Tensor", ...]:
@@ -136,7 +136,7 @@ class Tensor(Writes):
         ]
         for position, result in enumerate(results):
             if result.tracked:
-                result.node.group = whole, position
+                result.node.group, result.node.is_special = (whole, position), True
         return tuple(results)
 
     def backward(self, gradient: Any = None) -> None:
@@ -179,7 +179,8 @@ class Tensor(Writes):
             raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
         if wanted and self.node.op and not self.node.parents:  # a result that has no graph becomes a leaf
             self.set_value(self.frozen_value())
-            self.node.op, self.node.parents = None, ()
+            self.node.op = None
+            self.node.drop_graph(())
             for note in ("_link", "_is_extract", "squashed_from"):
                 vars(self).pop(note, None)
         self.tracked = bool(wanted)
@@ -273,6 +274,16 @@ class Tensor(Writes):
 
 
 Tensor.scalar_type = Tensor
+
+
+def _note_special(result: Tensor, op: Any, inputs: Sequence[Any], options: Options) -> None:
+    """Act on what a `SpecialOp` declares."""
+    if op.selects or op.variadic or op is index or type(op) is not SpecialOp:
+        result.node.is_special = True
+    if op.is_view:
+        views.note(result, op, inputs, options)
+    if op.squashes or op.copies:
+        squashing.note(result, op, inputs, options)
 
 
 def constant(array: Array) -> Tensor:

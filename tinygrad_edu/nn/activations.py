@@ -4,9 +4,10 @@ from typing import Any
 
 from ..engine import Tensor
 from ..engine.tensor import as_tensor
-from ..ops import Function, registry
+from ..ops import Array, Function, Op, registry
 from ..ops import activations as ops
 from .module import Module
+from .shortcuts import on_arrays
 
 
 class Activation(Module):
@@ -19,6 +20,11 @@ class Activation(Module):
 
     def forward(self, x: Any) -> Any:
         return self.function(as_tensor(x), **self.options)
+
+    @on_arrays(forward)
+    def _forward_on_array(self, x: Array) -> Array:
+        function = self.function
+        return function.forward(x) if isinstance(function, Op) and self.name and not self.options else None
 
 
 def _identity(x: Tensor) -> Tensor:

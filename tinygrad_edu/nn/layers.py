@@ -14,6 +14,7 @@ from ..ops import Array
 from ..ops.products import linear
 from .labels import class_numbers
 from .module import Module, Parameter
+from .shortcuts import on_arrays, through_layers
 
 
 def as_input(x: Any, dtype: Any) -> Array:
@@ -51,14 +52,21 @@ class Linear(Module):
         self.bias = Parameter(rng.uniform(-bound, bound, n_out), dtype=dtype, name="b") if bias else None
 
     def forward(self, x: Any) -> Any:
-        weight, array = self.weight, self.weight.value
-        x = as_input(x, array.dtype)
-        if x.shape[-1:] != array.shape[1:]:
+        weight, bias = self.weight, self.bias
+        if type(x) is not Tensor or not x.tracked:
+            x = as_input(x, weight.value.dtype)
+        if x.shape[-1:] != weight.value.shape[1:]:
             raise ValueError(
                 f"this layer takes {weight.shape[1]} features, but its input has shape {x.shape}. "
                 f"Give one example per row: shape (examples, {weight.shape[1]})"
             )
-        return linear(x, weight) if self.bias is None else linear(x, weight, self.bias)
+        return linear.apply((x, weight) if bias is None else (x, weight, bias), {})
+
+    @on_arrays(forward)
+    def _forward_on_array(self, x: Array) -> Array:
+        weight, bias = self.weight.value, None if self.bias is None else self.bias.value
+        fits = type(weight) is np.ndarray and x.dtype is weight.dtype and x.shape[-1] == weight.shape[1]
+        return linear.forward(x, weight, bias) if fits else None
 
     def _input_weight(self) -> Parameter | None:
         return self.weight if type(self).forward is Linear.forward else None
@@ -82,6 +90,10 @@ class Sequential(Module):
         for layer in self.layers:
             x = layer(x)
         return x
+
+    @on_arrays(forward)
+    def _forward_on_array(self, x: Array) -> Any:
+        return through_layers(self.layers, x)
 
     def _input_weight(self) -> Parameter | None:
         return self._first_layers_weight() if type(self).forward is Sequential.forward else None

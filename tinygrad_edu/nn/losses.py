@@ -17,8 +17,8 @@ from .labels import cannot_wait, checked, class_numbers, probabilities
 
 
 def _prediction(x: Any) -> Tensor:
-    x = as_tensor(x)
-    return x if x.dtype.kind == "f" else x.astype(float)  # type: ignore[no-any-return]
+    x = x if isinstance(x, Tensor) else as_tensor(x)
+    return x if x.value.dtype.kind == "f" else x.astype(float)  # type: ignore[no-any-return]
 
 
 def _like(target: Array, prediction: Tensor) -> Array:
@@ -49,13 +49,13 @@ def _paired(prediction: Tensor, target: Array) -> Array:
 
 
 def _reduce(losses: Array, reduction: str) -> Any:
+    if reduction == "mean" and losses.value.size:
+        return average.apply((losses,), {"axis": None, "keepdims": False})
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"unknown reduction {reduction!r}; use 'mean', 'sum' or 'none'")
-    if reduction == "mean" and losses.size == 0:
+    if reduction == "mean":
         raise ValueError(f"there is no mean loss over no examples: the prediction has shape {losses.shape}")
-    if reduction == "none":
-        return losses
-    return (average if reduction == "mean" else total)(losses, axis=None, keepdims=False)
+    return losses if reduction == "none" else total(losses, axis=None, keepdims=False)
 
 
 def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -65,11 +65,15 @@ def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
 
 
 def _binary_target(prediction: Tensor, target: Any) -> Array:
+    z = prediction.value
+    alike = type(target) is type(z) is np.ndarray and target.shape == z.shape and target.dtype.kind in "fiub"
+    if alike and not np.count_nonzero(target != target.astype(bool)):  # as usual, each is 0 or 1
+        return target.astype(z.dtype, copy=False)
     return _paired(prediction, probabilities(_target(target), "target", "label the two classes 0 and 1"))
 
 
 def _logistic(z: Tensor, target: Any, reduction: str) -> Tensor:
-    return _reduce(logistic_loss(z, _binary_target(z, target)), reduction)  # type: ignore[no-any-return]
+    return _reduce(logistic_loss.apply((z, _binary_target(z, target)), {}), reduction)  # type: ignore[no-any-return]
 
 
 def binary_cross_entropy_with_logits(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -91,10 +95,8 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
     """
     p = _prediction(prediction)
     if (note := squashed(p)) and note.logits is not None:
-        z = note.logits
-        if z.tracked and not p.tracked:  # the sigmoid was taken under no_grad
-            z = z.detach()
-        return _logistic(_prediction(z), target, reduction)
+        z = _prediction(note.logits)
+        return _logistic(z if p.tracked else z.detach(), target, reduction)
     p = checked(
         p,
         p.value,
@@ -109,6 +111,15 @@ def binary_cross_entropy(prediction: Any, target: Any, reduction: str = "mean") 
 
 def class_probabilities(z: Tensor, target: Any) -> Array:
     """A row of probabilities for each row of logits, from class numbers or from such rows."""
+    logits = z.value
+    if (
+        type(target) is type(logits) is np.ndarray
+        and target.shape == logits.shape[:-1]
+        and target.dtype.kind == "i"
+    ):
+        rows = target[..., None] == np.arange(logits.shape[-1])
+        if np.count_nonzero(rows) == target.size:  # as usual, each is the number of a class
+            return rows.astype(logits.dtype)
     target, classes = _target(target), z.shape[-1]
     if target.shape == z.shape and classes > 1:
         target = probabilities(
@@ -140,10 +151,10 @@ def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tens
     z = _prediction(prediction)
     if (note := squashed(z)) and note.logits is None:
         raise ValueError("cross_entropy takes logits, and applies the softmax itself: pass z, not softmax(z)")
-    if z.ndim == 0:
+    if z.value.ndim == 0:
         raise ValueError("cross_entropy needs a logit for each class, and was given a single number")
     y = class_probabilities(z, target)
-    return _reduce(log_loss(log_softmax_op(z, axis=-1), y), reduction)  # type: ignore[no-any-return]
+    return _reduce(log_loss.apply((log_softmax_op.apply((z,), {"axis": -1}), y), {}), reduction)  # type: ignore[no-any-return]
 
 
 def penalty(weights: Any, l1: float = 0, l2: float = 0) -> Any:

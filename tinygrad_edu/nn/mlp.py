@@ -20,6 +20,7 @@ from .activations import activation_layer
 from .layers import Linear, Sequential, as_input
 from .losses import binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
 from .module import Parameter
+from .shortcuts import on_arrays, through_layers
 
 # For each task, the output activation, which turns z into ŷ, and the loss that goes with it, computed from z.
 HEADS: dict[str, tuple[Function, Function]] = {
@@ -94,7 +95,8 @@ class MLP(Sequential):
         """The last layer's z. Along the way, tensors are labelled x, z1, a1, z2… for pictures."""
         if not isinstance(x, Tensor):
             first = self.layers[0].weight.value
-            x = as_input(x, first.dtype)
+            if type(x) is not np.ndarray or x.dtype is not first.dtype:
+                x = as_input(x, first.dtype)
             if x.ndim == 1 and first.shape[1] == 1 and len(x) != 1:  # one feature, given as a vector
                 x = x[:, None]
             x = constant(x.copy()).named("x") if current().recording else x
@@ -102,15 +104,20 @@ class MLP(Sequential):
         for layer in self.layers:
             x, is_linear = layer(x), isinstance(layer, Linear)
             number += is_linear
-            x.name = x.name or f"{'z' if is_linear else 'a'}{number}"
+            if x.node.name is None:
+                x.node.name = f"z{number}" if is_linear else f"a{number}"
         return x
+
+    @on_arrays(forward)
+    def _forward_on_array(self, x: Array) -> Any:
+        return through_layers(self.layers, x)
 
     def _input_weight(self) -> Parameter | None:
         return self._first_layers_weight() if type(self).forward is MLP.forward else None
 
     def _predict_block(self, *inputs: Array) -> Any:
         """`predict` gives ŷ: probabilities, if the task is to classify."""
-        z = self(*inputs)
+        z = super()._predict_block(*inputs)
         if self.task == "multiclass" and z.shape[-1] == 1:
             raise ValueError(ONE_CLASS)
         return HEADS[self.task][0](z)

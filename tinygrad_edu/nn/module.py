@@ -14,7 +14,7 @@ from ..engine import Tensor
 from ..engine.mode import current
 from ..ops import Array
 from ..ops.devices import move
-from . import prediction
+from . import prediction, shortcuts
 
 T = TypeVar("T")
 
@@ -74,6 +74,8 @@ class Module:
             args = tuple(in_remembered_order(args, self.feature_names, input_names(len(args))))
         return self.forward(*args, **kwargs)
 
+    _usual_call = __call__  # shows whether a subclass has replaced it
+
     def predict(self, x: Any, *more: Any) -> Any:
         """The output for the examples in the rows of `x`, as a NumPy array. Several inputs go in a tuple, as in `fit`.
 
@@ -84,7 +86,8 @@ class Module:
 
     def _predict_block(self, *inputs: Array) -> Any:
         """What `predict` computes for one block of rows."""
-        return self(*inputs)
+        out = shortcuts.forward_on_array(self, inputs[0]) if len(inputs) == 1 else None
+        return self(*inputs) if out is None else out
 
     def _input_weight(self) -> Parameter | None:
         """The weight of the linear layer that the input goes straight into, if there is known to be one."""

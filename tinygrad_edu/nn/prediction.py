@@ -145,6 +145,8 @@ def _in_blocks(model: "Module", parts: list[Rows]) -> Any:
 
 def _output(model: "Module", *inputs: Array) -> Any:
     output = evaluated(model, model._predict_block, inputs)
+    if type(output) is np.ndarray:
+        return output.copy()
     return output.numpy() if isinstance(output, Tensor) else map_leaves(_on_host, output)
 
 

@@ -58,7 +58,7 @@ def _elementwise(name: str, forward: Function, rule: Function, slope: str = "", 
 
 
 relu = activation(
-    _elementwise("relu", _relu, lambda g, out, x: keep(g, out != 0), "({0} > 0)"),
+    _elementwise("relu", _relu, lambda g, out, x: keep.apply((g, out != 0), {}), "({0} > 0)"),
     "max(x, 0). Its slope at 0 is 0.",
     rectifier=True,
 )
@@ -122,40 +122,33 @@ leaky_relu, elu = activation(leaky_relu, rectifier=True), activation(elu, rectif
 
 def _shifted(x: Array, axis: Axes) -> Array:
     """x less its largest entry, which changes no softmax and keeps exp at or under 1."""
-    return x - x.max(axis=axis, keepdims=True) if x.size else x
+    return widened(x) - x.max(axis=axis, keepdims=True) if x.size else x
 
 
-def _summing_widely(forward: Function) -> Function:
-    """A sum of many exponentials would overflow float16, so such an input is worked on in float32."""
-
-    def run(x: Array, **options: Any) -> Array:
-        x = as_floats(x)
-        return (
-            forward(widened(x), **options).astype(x.dtype) if x.dtype.char == "e" else forward(x, **options)
-        )
-
-    return run
+def _narrowed(result: Array, x: Array) -> Array:
+    """A result that was worked out on `widened(x)`, back in the dtype of x."""
+    return result if result.dtype == x.dtype else result.astype(x.dtype)
 
 
-@_summing_widely
 def _softmax_forward(x: Array, axis: Axes) -> Array:
+    x = as_floats(x)
     weights = np.exp(_shifted(x, axis))
-    return weights / weights.sum(axis=axis, keepdims=True)
+    return _narrowed(weights / weights.sum(axis=axis, keepdims=True), x)
 
 
-@_summing_widely
 def _log_softmax_forward(x: Array, axis: Axes) -> Array:
-    x = _shifted(x, axis)
-    return x - np.log(np.exp(x).sum(axis=axis, keepdims=True)) if x.size else x
+    x = as_floats(x)
+    shifted = _shifted(x, axis)
+    return _narrowed(shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True)), x) if x.size else x
 
 
-@_summing_widely
 def _logsumexp_forward(x: Array, axis: Axes, keepdims: bool) -> Array:
+    x = as_floats(x)
     top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
     top = keep(top, np.isfinite(top))
     with np.errstate(divide="ignore", over="ignore"):  # an infinite result is the right one
-        total = np.log(np.exp(x - top).sum(axis=axis, keepdims=keepdims))
-    return total + top.reshape(total.shape)
+        total = np.log(np.exp(widened(x) - top).sum(axis=axis, keepdims=keepdims))
+    return _narrowed(total + top.reshape(total.shape), x)
 
 
 def _logsumexp_rule(g: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:

@@ -43,12 +43,20 @@ def _times(a: Array, b: Array) -> Array:
     return a.dot(b) if plain else a @ b
 
 
+def _linear(x: Array, weight: Array, bias: Array = None) -> Array:
+    z = _times(x, weight.T)
+    if type(z) is type(bias) is np.ndarray and z.dtype is bias.dtype and bias.ndim == 1:
+        z += bias  # on a long batch, a second new array would cost as much as the sum
+        return z
+    return z if bias is None else z + bias
+
+
 # z = x Wᵀ + b. One op in place of three saves two nodes, and lays W's gradient out as W is, ready for the update.
 linear = primitive(
     "linear",
-    lambda x, weight, bias=None: _times(x, weight.T) if bias is None else _times(x, weight.T) + bias,
+    _linear,
     lambda g, out, x, weight, bias=None: _times(g, weight),
-    lambda g, out, x, weight, bias=None: _times(_rows(g).T, _rows(x)),
+    lambda g, out, x, weight, bias=None: _times(g.T, x) if x.ndim == 2 else _rows(g).T @ _rows(x),
     lambda g, out, x, weight, bias: g,
     formula="{0} @ {1}.T + {2}",
 )

@@ -45,6 +45,8 @@ def _count(x: Array, axis: Any) -> int:
 def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
     if x.dtype.char not in "fd":  # NumPy sums these in a wider type
         return x.mean(axis=axis, keepdims=keepdims)
+    if axis is None and not keepdims and type(x) is np.ndarray:  # a loss: skip the Python inside `sum`
+        return np.add.reduce(x, None) / x.size
     count = _count(x, axis)
     # Down a column NumPy adds one by one, and float32 drifts.
     if count > 1000 and axis and x.ndim - 1 not in axis:
@@ -53,6 +55,8 @@ def _mean(x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 def _mean_rule(g: Array, out: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+    if type(g) is np.float32 or type(g) is np.float64:  # every backward pass of a mean loss comes here
+        return broadcast.forward(g / (x.size or 1), x.shape)
     return broadcast(unreduce(widened(g), x, axis) / (_count(x, axis) or 1), shape=x.shape)
 
 

@@ -56,7 +56,7 @@ class SpecialOp(Op):
     def backward(self, i: int, g: Array, out: Array, args: Sequence[Array], options: Options) -> Array:
         if self.variadic:
             return self.rules[0](g, out, args, i, **options)
-        return super().backward(i, g, out, args, options)
+        return Op.backward(self, i, g, out, args, options)
 
     def has_rule(self, i: int) -> bool:
         """Whether a gradient goes back to input `i`."""

@@ -7,11 +7,13 @@ import numpy as np
 from ..core.op import Array, Op
 from .registry import as_array, implements, primitive, ufunc
 
+_INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
 
 def _keep(x: Array, mask: Array) -> Array:
-    if type(x) is type(mask) is np.ndarray and x.size > 500 and x.itemsize <= 8:
+    if type(x) is type(mask) is np.ndarray and x.itemsize <= 8 and x.ndim:
         # Multiplying the bits by 0 or 1 gives np.where's result several times sooner: it has no branches.
-        return (x.view(f"i{x.itemsize}") * mask).view(x.dtype)
+        return (x.view(_INTEGERS[x.itemsize]) * mask).view(x.dtype)
     if type(mask) is np.bool_ and isinstance(x, np.floating):
         return x if mask else x.dtype.type(0)
     return np.where(mask, x, False)  # unlike 0, False promotes no dtype

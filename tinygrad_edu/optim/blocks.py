@@ -41,7 +41,7 @@ class Block:
         self.steps = self.steps.astype(float)
         self._hold([array.astype(array.dtype.type) for array in self._flat])
 
-    def _follow(self) -> str:
+    def follow_parameters(self) -> str:
         """Move the state to where the parameters now are, and return that device."""
         device = device_of(self.params[0].value)
         if self._flat and device_of(self._flat[0]) != device:
@@ -50,23 +50,29 @@ class Block:
 
     def storage(self) -> list[Array]:
         """The arrays that hold all the state."""
-        self._follow()
+        self.follow_parameters()
         return [self.steps, *self._flat]
 
     def update(self, change: Function, separately: bool) -> None:
         """Subtract `change(w, g, t, *state)` from each parameter that has a gradient."""
-        device, change = self._follow(), _in_float32(change) if self.narrow else change
-        grads = [p.grad_value for p in self.params]
-        ready = [g is not None for g in grads]
-        self.steps += 1.0 if (complete := all(ready)) else ready
+        params, change = self.params, _in_float32(change) if self.narrow else change
+        weights, grads = [], []
+        for p in params:
+            weights.append(p.value)
+            if (g := p.grad_value) is not None:
+                grads.append(g)
+        on_host = type(weights[0]) is np.ndarray and (not self._flat or type(self._flat[0]) is np.ndarray)
+        device = "cpu" if on_host else self.follow_parameters()
+        complete = len(grads) == len(params)
+        self.steps += 1.0 if complete else [p.grad_value is not None for p in params]
         steps = self.steps.tolist()
         if separately or not complete or steps.count(steps[0]) < len(steps):
-            for p, g, t, state in zip(self.params, grads, steps, self.states):
-                if g is not None:
-                    p.set_value(p.value - change(p.value, g, t, *state))
+            for p, t, state in zip(params, steps, self.states):
+                if p.grad_value is not None:
+                    p.set_value(p.value - change(p.value, p.grad_value, t, *state))
             return
 
-        w, g = _join([p.value for p in self.params]), _join(grads)
+        w, g = _join(weights), _join(grads)
         if w.size <= PIECE or device != "cpu":
             new = w - change(w, g, steps[0], *self._flat)
         else:

@@ -642,3 +642,11 @@ def test_a_method_of_a_builtin_object(jit):
 def test_state_kept_by_the_id_of_an_array(jit):
     scales = {id(X): 2}
     yield jit(lambda x: x * scales.get(id(x), 1))(X)
+
+
+@compiles(traces=2)
+def test_predict_follows_the_models_task(jit):
+    model = te.nn.MLP([3, 2], task="binary", dtype=np.float64, rng=0)
+    predict = jit(model.predict)
+    for model.task in ("binary", "regression"):
+        yield predict(X[None])

@@ -108,8 +108,10 @@ class Reach:
 
     def _enter_object(self, holder: Holder) -> None:
         x = holder.value
-        if is_library(type(x)) and hasattr(x, "_follow"):  # an optimizer's state cannot move during a trace
-            x._follow()
+        if is_library(type(x)) and hasattr(
+            x, "follow_parameters"
+        ):  # an optimizer's state cannot move during a trace
+            x.follow_parameters()
         self.holders.append(holder)
         self.add_fixed(type(x), type(x).__name__)
 
@@ -156,7 +158,10 @@ class Reach:
             names = names_in(function.__code__)
             self.names |= names.attributes - TELLING - {"name", "__eq__"}
             for variable in names.globals:
-                self._add_code_in(function.__globals__.get(variable), variable)
+                found = function.__globals__.get(variable)
+                if inspect.ismodule(found) and is_library(found):  # as in `prediction.predict(...)`
+                    found = [vars(found).get(name) for name in sorted(names.attributes)]
+                self._add_code_in(found, variable)
 
     def add_named_attributes(self) -> None:
         """Queue the attributes that the code read so far could use."""

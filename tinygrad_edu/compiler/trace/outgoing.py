@@ -133,7 +133,8 @@ class Outgoing:
         else:
             made = self._made(leaf_tensor, array, grad, x.name, type(x), x.tracked)
         if note := squashed(x):
-            made = self._made(with_squashing, made, note.op, self.recipe(note.logits))
+            logits = (self.recipe if isinstance(note.logits, Tensor) else self.copy_of)(note.logits)
+            made = self._made(with_squashing, made, note.op, logits)
         return self._attributes(made, own_attributes(x))
 
     def _gradient(self, grad: Any) -> Recipe:
