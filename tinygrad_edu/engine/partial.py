@@ -133,6 +133,8 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
     if group := node.original.group:
         return [(group[0], Outputs({group[1]: dense(g)}))]
     if type(g) is Outputs:
+        if hasattr(op, "pull"):  # a compiled scan finds the gradients of all its inputs in one backward loop
+            return op.pull(node, g)  # type: ignore[no-any-return]
         g = tuple(g[i] if i in g else np.zeros_like(out)[()] for i, out in enumerate(node.out))
     elif type(g) is Partial:
         g.settle()

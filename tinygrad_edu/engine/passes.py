@@ -44,7 +44,24 @@ def gradients(root: TensorNode, seed: Array, pull: Function = TensorNode.pull) -
 
 def checked(pull: Function, root: Any, since: int = 0) -> Function:
     """`pull`, watched for NaN and inf if this is inside `detect_anomaly`."""
+    if current().tracing:
+        return _rechecked_after_loops(pull)
     return watched(pull, anomaly.watcher(root.node, root.value, since), since) if current().watching else pull
+
+
+def _rechecked_after_loops(pull: Function) -> Function:
+    """A compiled scan carries no masks from step to step, so it may let in a NaN that the plain one discards.
+    Each gradient that the sweep ends with is shown to the scan's `on_nan`, which leaves such a call uncompiled."""
+    on_nan = None
+
+    def pull_and_check(node: TensorNode, g: Any) -> Iterable[Any]:
+        nonlocal on_nan
+        parts, on_nan = pull(node, g), getattr(node.op, "on_nan", on_nan)
+        if on_nan and not parts and type(node.out) is not tuple:
+            on_nan(dense(g))
+        return parts  # type: ignore[no-any-return]
+
+    return pull_and_check
 
 
 def no_older_than(since: int, pull: Function) -> Function:

@@ -31,7 +31,7 @@ def _variable(x: Any) -> Tensor:
     return leaf
 
 
-def _recorded(pull: Function, like: Tensor) -> Function:
+def recorded(pull: Function, like: Tensor) -> Function:
     """`pull`, with the forward pass's values as tensors, so that what the rules do with them is recorded in turn."""
 
     def pull_on_tensors(node: TensorNode, g: Any) -> Any:
@@ -78,7 +78,7 @@ class _Linearization:
             seed = seed.value if isinstance(seed, Tensor) and not record else seed
             since = self.variables[0].node.order
             pull = passes.no_older_than(since, TensorNode.pull)
-            pull = _recorded(pull, self.variables[0]) if record else pull
+            pull = recorded(pull, self.variables[0]) if record else pull
             gradients = sweep(self.root.node, seed, passes.checked(pull, self.root, since))
             if last_use:  # the graph is then freed as the sweep goes, and its memory serves for the gradients
                 del self.root, self.output, self.outputs
