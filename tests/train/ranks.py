@@ -10,6 +10,7 @@ import pytest
 from mpi4py import MPI
 
 import tinygrad_edu as te
+from tests.nn.networks import NETWORKS
 from tests.train.models import Tagger, assert_same_state, blobs, mlp, noisy_network, tokens
 from tinygrad_edu import nn, optim
 
@@ -54,6 +55,15 @@ def dropout_and_batch_norm(compile):
     model = noisy_network(rng)
     te.fit(model, X, Y, epochs=2, batch_size=4, loss=nn.cross_entropy, rng=rng, comm=COMM, compile=compile)
     assert_same_on_all_ranks(model)
+
+
+def images_and_sequences(compile):
+    for build, data in NETWORKS.values():
+        shared, alone = build(RANK), build(0)
+        for model, options in ((shared, {"comm": COMM, "compile": compile}), (alone, {"compile": False})):
+            optimizer = optim.SGD(model.parameters(), 0.1)
+            te.fit(model, *data, epochs=2, optimizer=optimizer, loss=nn.cross_entropy, rng=0, **options)
+        assert_same_state(shared, alone, atol=1e-10)
 
 
 def one_rank_stops_all():
@@ -102,7 +112,7 @@ def one_rank_fails_all():
 if __name__ == "__main__":
     if sys.argv[1] == "crash":
         te.fit(mlp(), X, Y, epochs=3, callback=lambda history: 1 / RANK, comm=COMM)
-    for scenario in (equals_one_process, dropout_and_batch_norm):
+    for scenario in (equals_one_process, dropout_and_batch_norm, images_and_sequences):
         scenario(compile=sys.argv[1] == "compiled")
     if sys.argv[1] == "plain":
         one_rank_stops_all()
