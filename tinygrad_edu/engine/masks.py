@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.op import Array
 from ..ops import as_array
-from ..ops.devices import device_of, move
+from ..ops.devices import device_of
 from ..ops.reductions import unreduce
 from ..ops.selection import keep
 from .overwriting import Forgotten
@@ -24,7 +24,8 @@ def matter_to(node: Any) -> bool:
 
 def nothing(x: Array) -> Array:
     """The mask of `x` in which no entry is live."""
-    return move(np.zeros(x.shape, bool), "cpu" if type(x) is Forgotten else device_of(x))
+    on_host = type(x) is Forgotten or device_of(x) == "cpu"
+    return np.zeros(x.shape, bool) if on_host else np.zeros(x.shape, bool, like=x)
 
 
 def _upstream(node: Any, i: int, mask: Array) -> Array | None:
