@@ -1,4 +1,4 @@
-"""Lowers the calls that compute: element-wise functions, reductions, products and checks."""
+"""Lowers the calls that compute: element-wise functions, reductions and checks."""
 
 import functools
 import math
@@ -174,15 +174,6 @@ def _reduce(graph: Lowered, call: Call, x: Any, /, axis: Any = None, *, keepdims
     if call.primitive is p.MEAN:
         return graph.map("divide", out.dtype, total, graph.constant(count, out.dtype))
     return total
-
-
-@lowers(p.MATMUL, p.DOT)
-def _product(graph: Lowered, call: Call, a: Any, b: Any, /) -> View:
-    left, right = graph.operand(a, call.out.dtype), graph.operand(b, call.out.dtype)
-    require(call.out.dtype.kind == "f" and left.shape and len(right.shape) in (1, 2))
-    k = left.shape[-1]
-    result = graph.multiply(graph, graph.reshaped(left, (-1, k)), graph.reshaped(right, (k, -1)))
-    return graph.reshaped(result, call.out.shape)
 
 
 @lowers(p.CHECKED)
