@@ -21,7 +21,7 @@ from .ops.activations import (
     tanh,
 )
 from .ops.mish import mish
-from .transforms import grad, hessian, jacobian, jvp, scan, value_and_grad, vjp
+from .transforms import grad, hessian, jacobian, jvp, scan, value_and_grad, vjp, vmap
 
 if TYPE_CHECKING:
     from . import delta, verify, viz
@@ -69,6 +69,7 @@ __all__ = [
     "verify",
     "viz",
     "vjp",
+    "vmap",
 ]
 
 # These load on first use, so that importing the package costs little more than importing NumPy.

@@ -99,3 +99,28 @@ def test_compiled_equals_plain(case):
     assert compiled.explain().startswith("trace 1") and "uncompiled" not in compiled.explain()
     if case.native:  # a lowering that stops being used still gives the right result, only slowly
         assert "through NumPy: nothing" in compiled.explain()
+
+
+@every_case
+def test_vmap_equals_a_loop(case):
+    """With every input batched, and with each alone; in values, and in gradients from inside and from outside."""
+    first = case.draw(np.random.default_rng(0), sides=(2, 3))
+    examples = [first, *([a * k if a.dtype.kind == "f" else np.flip(a) for a in first] for k in (1.01, 0.99))]
+    everything = range(len(first))
+    for mapped in [everything, *([i] for i in everything if len(first) > 1)]:
+        axes = tuple(0 if i in mapped else None for i in everything)
+        rows = [[(example if i in mapped else first)[i] for i in everything] for example in examples]
+        args = [np.stack([row[i] for row in rows]) if i in mapped else first[i] for i in everything]
+
+        def loss(*xs):
+            return np.sin(case.f(*xs)).sum()
+
+        gradient = te.grad(loss, floats(first))
+        assert_allclose(
+            te.vmap(case.f, axes)(*args), np.stack([case.f(*row) for row in rows]), 1e-12, 1e-13, strict=True
+        )
+        looped = [np.stack(column) for column in zip(*(gradient(*row) for row in rows))]
+        outside = te.grad(lambda *xs, axes=axes: te.vmap(loss, axes)(*xs).sum(), floats(first))(*args)
+        for i, each, summed, expected in zip(floats(first), te.vmap(gradient, axes)(*args), outside, looped):
+            assert_allclose(each, expected, 1e-10, 1e-12, strict=True)
+            assert_allclose(summed, expected if i in mapped else expected.sum(0), 1e-10, 1e-12, strict=True)

@@ -78,7 +78,9 @@ class Compiled:
 
     def _can_compile(self, arguments: list[Any]) -> bool:
         mode = current()
-        if mode.tracing or mode.differentiating or mode.watching:  # the caller needs to see each op
+        if (
+            mode.tracing or mode.differentiating or mode.watching or mode.level
+        ):  # the caller needs to see each op
             return False
         if not errstate.is_lenient():
             return False

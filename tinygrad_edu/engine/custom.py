@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import Array, Function, Op, Options
+from ..core.op import Array, Function, Op, Options, Wrapper
 from ..ops.registry import KINDS, SpecialOp
 from .arrays import real_array, snapshot
 from .containers import leaves, map_leaves, rebuild
@@ -56,9 +56,7 @@ class CustomOp(SpecialOp):
             raise TypeError(
                 f"op {self.name!r} was given a tensor as a keyword; only positional inputs get gradients"
             )
-        if any(
-            isinstance(x, Storage) for x in inputs
-        ):  # tensors of a lower level, which will come here in turn
+        if any(map(_is_wrapped, inputs)):  # wrappers of a lower level, which will come here in turn
             return super().apply(inputs, options)
         what = f"the forward function of op {self.name!r}"
         with _blaming(what):
@@ -80,7 +78,7 @@ class CustomOp(SpecialOp):
         def call(g: Array, out: Array, *args: Array) -> Array:
             return SpecialOp.backward(self, i, g, out, args, options)
 
-        if not any(isinstance(x, Storage) for x in leaves(arguments)):
+        if not any(map(_is_wrapped, leaves(arguments))):
             with _blaming(what):  # as an op, a rule that the compiler cannot trace is replayed whole
                 part = call(*arguments) if self.variadic else Op(what, self.rules[i])(*arguments, **options)
             part = _own(part, what)
@@ -90,7 +88,7 @@ class CustomOp(SpecialOp):
             except Exception as error:  # one that has nothing to do with tensors is raised again on arrays
                 first_order = _first_order_only(lambda *xs: call(*rebuild(arguments, xs)), what, str(error))
                 part = first_order(*leaves(arguments))
-            part = part if isinstance(part, Storage) else _own(part, what)
+            part = part if _is_wrapped(part) else _own(part, what)
         shapes = [x.shape for x in leaves(out)]
         if not any(_is_gradient_shape(part.shape, args[i].shape, shape) for shape in shapes):
             raise ValueError(
@@ -99,6 +97,11 @@ class CustomOp(SpecialOp):
                 "broadcast to"
             )
         return part
+
+
+def _is_wrapped(x: Any) -> bool:
+    """Whether `x` is a tensor or a batch. A tracer counts as an array."""
+    return isinstance(x, Wrapper) and x.level >= 0
 
 
 def _protected(x: Any) -> Any:

@@ -57,7 +57,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
         return target
     _refuse_out(ufunc, kwargs)
     if (ufunc, method) in _METHODS:
-        return _METHODS[ufunc, method](*inputs, **{"axis": 0, **kwargs})
+        return NUMPY[_METHODS[ufunc, method]](*inputs, **{"axis": 0, **kwargs})
     if ufunc not in NUMPY or method not in ("__call__", "outer"):
         raise _unsupported(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
     if (dtype := kwargs.pop("dtype", None)) is not None:

@@ -34,6 +34,8 @@ class Exits(Storage):
 
     def numpy(self) -> Array:
         """A copy of the value, as a NumPy array."""
+        if self.level:  # inside vmap
+            return np.array(self.detach().value)  # type: ignore[attr-defined]
         value = move(self.value, "cpu")
         return np.copy(value) if isinstance(value, np.generic) else value.copy()
 

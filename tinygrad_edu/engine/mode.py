@@ -15,6 +15,11 @@ class Mode(NamedTuple):
     strict: bool = False  # inside `fit`, where every loss is on its way to a backward pass
     tracing: bool = False  # inside a function that `jit` is tracing
     watching: bool = False  # inside `detect_anomaly`
+    level: int = 0  # of the tensors that are made now: each `vmap` around this code adds 2
+    given_tensors: bool = (
+        False  # a `vmap` around this code was given tensors, so its results keep their graph
+    )
+    grad_level: int = 0  # what `level` was in the innermost `grad`
     predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode
 
 
@@ -25,7 +30,7 @@ _changed = functools.cache(Mode._replace)
 
 
 @contextmanager
-def switched(**changes: bool) -> Iterator[None]:
+def switched(**changes: int) -> Iterator[None]:
     """Change the mode for the length of a `with` block."""
     token = _mode.set(_changed(current(), **changes))
     try:

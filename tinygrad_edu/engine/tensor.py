@@ -6,7 +6,7 @@ from weakref import ref
 
 import numpy as np
 
-from ..core.op import Array, Op, Options
+from ..core.op import Array, Op, Options, Wrapper
 from ..core.tensor import CoreTensor
 from ..ops.devices import transfer
 from ..ops.indexing import index
@@ -47,6 +47,8 @@ class Tensor(Writes):
     def start(self, array: Array, tracked: bool = False) -> Self:
         """Set this tensor up as a leaf that holds `array`, which must never change."""
         self.value, self.tracked, self.level, self._lent = array, tracked, 0, False
+        if isinstance(array, Wrapper) and array.level > 0:  # inside vmap
+            self.level = array.level + 1
         self.node = node = TensorNode(None, (), _NO_OPTIONS, None, ())
         node.tensor, node.leaf_type = ref(self), type(self)
         return self
@@ -117,6 +119,8 @@ class Tensor(Writes):
             if mode.watching:
                 anomaly.note_line(node)
         else:
+            if self.level:  # inside vmap, a result with no graph at this level is no tensor of this level
+                return out if isinstance(out, Tensor) else constant(out)
             node = result.node = TensorNode(op, (), _NO_OPTIONS, None, ())
         node.tensor = ref(result)
         return result
@@ -234,7 +238,9 @@ class Tensor(Writes):
 
     def detach(self) -> "Tensor":
         """The same value, as a constant."""
-        return constant(self.frozen_value())
+        value = self.frozen_value()
+        value = value.detach() if self.level and hasattr(value, "detach") else value  # inside vmap
+        return value if isinstance(value, Tensor) else constant(value)
 
     def to(self, device: str) -> "Tensor":
         """This tensor on "cpu" or "cuda". Gradients flow back to the original."""
@@ -262,6 +268,8 @@ class Tensor(Writes):
 
     def __repr__(self) -> str:
         kind = type(self).__name__
+        if self.level:
+            return f"{kind}({self.value!r})"
         value = np.array2string(np.asarray(self.numpy()), separator=", ", prefix=f"{kind}(")
         details = {
             "dtype": self.dtype if self.dtype not in (float, int, bool) else None,

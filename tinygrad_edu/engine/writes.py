@@ -25,6 +25,10 @@ _OUTDATED = (
     "this view was taken before its base was updated through .data or an optimizer, and still has the old values. "
     "Take the view again, or write to a .copy() of it"
 )
+_PER_EXAMPLE = (
+    "under vmap this value differs from example to example, so it cannot be stored in .data, a Parameter or a Buffer. "
+    "Return it instead. Batch normalisation stores its statistics, so use it in evaluation mode"
+)
 
 
 def _is_tracked(x: Any) -> bool:
@@ -46,12 +50,16 @@ class Writes(Exits):
     @property
     def data(self) -> Array:
         """The value, as a plain array. Editing it changes the tensor, but no graph that is already recorded."""
+        if self.level:  # inside vmap there is no plain array
+            return self.detach()  # type: ignore[attr-defined]
         if (link := self._link) and views.is_writable(self) and not views.is_outdated(self):
             self.value, self._lent = link.apply(link.base.data), True
         return self._lend()
 
     @data.setter
     def data(self, value: Any) -> None:
+        if self.level or getattr(value, "level", 0) > 0:
+            raise RuntimeError(_PER_EXAMPLE)
         if self._is_extract:
             raise TypeError(
                 "t[key] is a copy of some entries here, so setting its .data would not change t. "
@@ -86,6 +94,8 @@ class Writes(Exits):
                 views.refresh(self, recording)
         elif recording and self.tracked and self.node.op is None and not self.node.is_argument:
             raise RuntimeError(_leaf_message(how))
+        elif self.is_state and getattr(new, "level", 0) > 0:
+            raise RuntimeError(_PER_EXAMPLE)
         elif recording and _is_tracked(new) and self.is_state:
             raise RuntimeError(
                 f"a {type(self).__name__} lasts from step to step, so it cannot take on the graph of a value that "
@@ -101,7 +111,7 @@ class Writes(Exits):
         self.node.notice("write")
         if self._layout is None and self.value.ndim > 1 and not self._link:
             self._layout = np.empty_like(views.layout(self), bool)
-        if result.tracked:
+        if result.tracked or (result.level != self.level and (current().recording or not self.tracked)):
             self.become(result)
         else:  # under no_grad the value changes, and the graph stays as it is
             self.set_value(result.value)

@@ -11,6 +11,7 @@ from ..engine import Tensor
 from ..engine.arrays import real_array
 from ..engine.tensor import as_tensor
 from ..ops import Array
+from ..ops.devices import move
 from ..ops.products import linear
 from .labels import class_numbers
 from .module import Module, Parameter
@@ -149,9 +150,14 @@ class Dropout(Module):
         x = as_tensor(x)
         if not self.training or self.p == 0:
             return x
-        drawn = (
-            self.rng.random(x.shape, np.float32) if x.device == "cpu" else _uniform_beside(x.value, self.rng)
-        )
+        if hasattr(x.value, "for_each"):  # under vmap, each example gets a mask of its own
+            drawn = x.value.for_each(
+                lambda lengths: move(self.rng.random(lengths + x.shape, np.float32), x.device)
+            )
+        elif x.device == "cpu":
+            drawn = self.rng.random(x.shape, np.float32)
+        else:
+            drawn = _uniform_beside(x.value, self.rng)
         kept = drawn >= self.p
         scale = 1 / (1 - self.p) if self.p < 1 else 0.0
         return x * (kept.astype(x.dtype) * scale)

@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     einsum,
     elementary,
     flat,
+    index_batching,
     indexing,
     joining,
     linalg,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array
+from .batching import along_axis
 from .flat import as_arrays
 from .indexing import along
 from .reductions import in_dtype, products_before
@@ -27,6 +28,7 @@ running_sum = primitive(
     np.cumsum,
     lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),
     kind="rearrangement",
+    batch=along_axis,
 )
 running_product = primitive("cumprod", np.cumprod, _cumprod_rule, kind="rowwise")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._extras import require
 from ..core.op import Array, Op, Wrapper
+from .batching import unchanged
 from .registry import primitive
 
 
@@ -53,5 +54,10 @@ def nan_where_invalid(x: Array, valid: Array) -> Array:
 
 
 transfer: Op = primitive(
-    "to", move, lambda g, out, x, device: transfer(g, device=device_of(x)), kind="rearrangement", copies=True
+    "to",
+    move,
+    lambda g, out, x, device: transfer(g, device=device_of(x)),
+    kind="rearrangement",
+    copies=True,
+    batch=unchanged,
 )

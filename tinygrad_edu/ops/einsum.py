@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.op import Array
+from ..core.op import Array, Op
 from .contracting import as_product, is_product
 from .joining import cast_all
 from .registry import implements, primitive
@@ -36,11 +36,20 @@ def _rule(
     return np.broadcast_to(gradient, np.broadcast_shapes(gradient.shape, x.shape))
 
 
+def _batch(op: Op, args: Sequence[Array], batched: Sequence[bool], labels: list[str], result: str) -> Array:
+    """The examples are one more label."""
+    new = next(letter for letter in LETTERS if letter not in "".join(labels))
+    return op(
+        *args, labels=[new * is_batch + term for term, is_batch in zip(labels, batched)], result=new + result
+    )
+
+
 # Where it only reorders the axes of one input, NumPy gives a view.
 contraction = primitive(
     "einsum",
     _forward,
     _rule,
+    batch=_batch,
     variadic=True,
     is_view=lambda out, x: out.ndim == x.ndim,
 )

@@ -1,18 +1,21 @@
 """Functions whose results are flat in their inputs, so that no gradient flows through them."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op, Wrapper
+from .batching import Flags, Same, elementwise, looped
 from .registry import NUMPY, as_array, implements, primitive, ufunc
 
 
-def flat(forward: Function) -> Op:
+def flat(forward: Function, batch: Function | None = None) -> Op:
     """An op with no rules: its result is a constant."""
-    return primitive(forward.__name__, forward)
+    return primitive(forward.__name__, forward, batch=batch)
 
 
 def real_dtype(dtype: Any) -> np.dtype[Any]:
@@ -22,7 +25,29 @@ def real_dtype(dtype: Any) -> np.dtype[Any]:
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
 
-def _register(function: Function, arrays: int) -> None:
+def _along_each(
+    op: Op, inputs: Sequence[Array], batched: Flags, /, args: Any, kwargs: Any, **named: Any
+) -> Array:
+    """The rule for `vmap` of a function whose first option is an axis, or None for the flattened array."""
+    (x, *others), options = inputs, dict(kwargs)
+    axis = args[0] if args else options.pop("axis", -1 if op.name == "argsort" else None)
+    if others or args[1:] or x.ndim == 1 or (axis is None and options.get("keepdims")):
+        return looped(op, inputs, batched, args=args, kwargs=kwargs, **named)
+    if axis is None:
+        x, axis = x.reshape(len(x), math.prod(x.shape[1:])), 0
+    moved = tuple(i + (i >= 0) for i in axis) if isinstance(axis, tuple) else axis + (axis >= 0)
+    return op(x, args=(), kwargs=options | {"axis": moved})
+
+
+def _like_one(op: Op, inputs: Sequence[Array], batched: Flags, /, args: Any, kwargs: Any) -> Same:
+    """The rule for `vmap` of `zeros_like` and its relatives."""
+    shape = kwargs.get("shape")
+    return Same(
+        op(*inputs, args=args, kwargs=kwargs | {"shape": inputs[0].shape[1:] if shape is None else shape})
+    )
+
+
+def _register(function: Function, arrays: int = 1, batch: Function | None = None) -> None:
     """Support a function that takes `arrays` arrays, and then options. A tensor among those is an input too."""
 
     def forward(*inputs: Array, args: tuple[Any, ...], kwargs: dict[str, Any], named: Any = ()) -> Array:
@@ -38,7 +63,7 @@ def _register(function: Function, arrays: int) -> None:
         return op(*args[:arrays], *named.values(), args=args[arrays:], kwargs=kwargs, **options)
 
     forward.__name__ = function.__name__
-    op = flat(forward)
+    op = flat(forward, batch)
     NUMPY[function] = call
 
 
@@ -49,12 +74,17 @@ for _name in (
 ):  # fmt: skip
     ufunc(getattr(np, _name))
 
-for _name in ("argmax", "argmin", "argsort", "round", "around", "any", "all", "count_nonzero", "flatnonzero"):
-    _register(getattr(np, _name), arrays=1)
-for _name in ("zeros_like", "ones_like", "empty_like", "isposinf", "isneginf", "argwhere"):
-    _register(getattr(np, _name), arrays=1)
-for _name in ("isclose", "allclose", "array_equal"):
-    _register(getattr(np, _name), arrays=2)
+for _name in ("argmax", "argmin", "argsort", "any", "all", "count_nonzero"):
+    _register(getattr(np, _name), batch=_along_each)
+for _name in ("zeros_like", "ones_like", "empty_like"):
+    _register(getattr(np, _name), batch=_like_one)
+for _name in ("round", "around", "isposinf", "isneginf"):
+    _register(getattr(np, _name), batch=elementwise)
+_register(np.isclose, arrays=2, batch=elementwise)
+_register(np.allclose, arrays=2)
+_register(np.array_equal, arrays=2)
+_register(np.flatnonzero)
+_register(np.argwhere)
 
 NUMPY[np.nonzero] = lambda a: tuple(np.argwhere(np.atleast_1d(a)).T)
 NUMPY[np.shape] = lambda a: a.shape
@@ -73,7 +103,7 @@ def full_like(a: Array, fill_value: Array, dtype: Any = None, *, shape: Any = No
     return (blank + fill_value).astype(blank.dtype)  # a sum, since `fill_value` may want a gradient
 
 
-@flat
+@functools.partial(flat, batch=lambda op, args, batched, constant: Same(op(*args, constant=constant)))
 def on_device_of(x: Array, *, constant: Array) -> Array:
     """A NumPy array, `constant`, placed on the same device as `x`."""
     return np.asarray(constant, like=as_array(x))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array, Function, Wrapper
+from .batching import along_axis
 from .flat import as_arrays, on_device_of
 from .indexing import along
 from .registry import NUMPY, implements, primitive
@@ -24,6 +25,7 @@ joined = primitive(
     kind="rearrangement",
     variadic=True,
     copies=True,
+    batch=along_axis,
 )
 stacked = primitive(
     "stack",
@@ -32,6 +34,7 @@ stacked = primitive(
     kind="rearrangement",
     variadic=True,
     copies=True,
+    batch=along_axis,
 )
 
 

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Op
+from .batching import all_batched, unchanged
 from .devices import device_of, nan_where_invalid
 from .flat import flat, on_device_of
 from .reductions import products_of_others, root
-from .registry import NUMPY, as_array, as_floats, implements, primitive
+from .registry import BATCHING, NUMPY, PRIMITIVES, as_array, as_floats, implements, primitive
 from .selection import keep
 
 
@@ -181,3 +182,9 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
             f"a norm of order {ord!r} runs over one axis or two, not axes {axes} of shape {x.shape}"
         )
     return result.reshape([1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdims else result
+
+
+# Each op here takes a stack of matrices as it is, so under vmap the examples are one more axis of the stack.
+BATCHING[solved] = lambda op, args, batched: op(*all_batched(args, batched))
+for _name in "inv cofactors det logabsdet det_sign cholesky singular_values right_vectors".split():  # noqa: SIM905
+    BATCHING[PRIMITIVES[_name]] = unchanged

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.op import Array
 from .activations import sigmoid
-from .flat import flat
+from .batching import all_batched, on_last_axes
 from .registry import primitive
 from .selection import keep
 
@@ -30,13 +30,18 @@ log_loss = primitive(
     lambda g, out, log_p, y: -g[..., None] * y,
     lambda g, out, log_p, y: -g[..., None] * log_p,
     kind="reduction",
+    batch=on_last_axes(1, 1),
     slopes=("−{1}", "−{0}"),
 )
 
 
-@flat
-def checked(values: Array, valid: Array, *, message: str) -> Array:
+def _checked(values: Array, valid: Array, *, message: str) -> Array:
     """`values`, if `valid` is true everywhere. If not, a ValueError: `message` with the first bad value in it."""
     if np.count_nonzero(valid) < valid.size:
         raise ValueError(message.format(np.ravel(values)[np.argmin(valid)]))
     return values
+
+
+checked = primitive(
+    "checked", _checked, batch=lambda op, args, batched, **options: op(*all_batched(args, batched), **options)
+)

@@ -1,12 +1,15 @@
 """The matrix product, and the products composed from it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.op import Array
+from ..core.arithmetic import add, multiply
+from ..core.op import Array, Op
+from .batching import Flags, elementwise, on_last_axes
 from .flat import as_arrays
 from .registry import NUMPY, as_array, implements, primitive
 
@@ -34,7 +37,24 @@ def _matmul_right(g: Array, out: Array, a: Array, b: Array) -> Array:
     return a.swapaxes(-1, -2) @ g
 
 
-matmul = NUMPY[np.matmul] = primitive("matmul", np.matmul, _matmul_left, _matmul_right, formula="{0} @ {1}")
+def _matmul_each(op: Op, args: Sequence[Array], batched: Flags) -> Array:
+    """Where the examples share one factor, they become the rows of the other, and it is all one product."""
+    (a, b), (a_is_vector, b_is_vector) = args, (x.ndim - is_batch == 1 for x, is_batch in zip(args, batched))
+    if min(a.ndim - batched[0], b.ndim - batched[1]) == 0:
+        raise ValueError("a scalar has no axis to multiply along; use *")
+    if not batched[1] and b.ndim <= 2:
+        return a @ b
+    if not batched[0] and a.ndim <= 2 and b_is_vector:
+        return b @ a.T
+    a, b = a[..., None, :] if a_is_vector else a, b[..., None] if b_is_vector else b
+    is_outer = a.shape[-1] == b.shape[-2] == 1
+    product = on_last_axes(2, 2)(multiply if is_outer else op, (a, b), batched)
+    return product[..., 0 if a_is_vector else slice(None), 0 if b_is_vector else slice(None)]
+
+
+matmul = NUMPY[np.matmul] = primitive(
+    "matmul", np.matmul, _matmul_left, _matmul_right, formula="{0} @ {1}", batch=_matmul_each
+)
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -51,6 +71,15 @@ def _linear(x: Array, weight: Array, bias: Array = None) -> Array:
     return z if bias is None else z + bias
 
 
+def _linear_each(op: Op, args: Sequence[Array], batched: Flags) -> Array:
+    if not any(batched[1:]):
+        return op(*args)
+    x, weight, *bias = args
+    factors = x, weight.swapaxes(-1, -2)
+    z = _matmul_each(matmul, factors, batched[:2]) if any(batched[:2]) else matmul(*factors)
+    return elementwise(add, (z, *bias), (any(batched[:2]), batched[2])) if bias else z
+
+
 # z = x Wᵀ + b. One op in place of three saves two nodes, and lays W's gradient out as W is, ready for the update.
 linear = primitive(
     "linear",
@@ -59,6 +88,7 @@ linear = primitive(
     lambda g, out, x, weight, bias=None: _times(g.T, x) if x.ndim == 2 else _rows(g).T @ _rows(x),
     lambda g, out, x, weight, bias: g,
     formula="{0} @ {1}.T + {2}",
+    batch=_linear_each,
 )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.op import Array
+from .batching import unchanged
 from .flat import on_device_of
 from .indexing import ARRAY, along, scatter_add
 from .registry import NUMPY, implements, primitive
@@ -79,6 +80,7 @@ _diagonal = primitive(
     kind="rearrangement",
     selects=[_on_diagonal],
     copies=True,
+    batch=unchanged,
     is_view=lambda out, a: True,
 )
 

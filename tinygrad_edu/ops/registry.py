@@ -20,6 +20,7 @@ KINDS = (
 )
 PRIMITIVES: dict[str, Op] = {}  # the built-in ops, by name
 NUMPY: dict[Function, Function] = {}  # what each supported NumPy function does when given a Tensor
+BATCHING: dict[Op, Function] = {}  # how `vmap` applies each op whose kind does not say
 ACTIVATIONS: dict[str, Function] = {}  # the functions that `MLP(activation=...)` knows by name
 RECTIFIERS: set[str] = set()  # those of them that silence about half their inputs, as relu does
 
@@ -75,10 +76,15 @@ def is_builtin(op: Op) -> bool:
     return PRIMITIVES.get(op.name) is op
 
 
-def primitive(name: str, forward: Function, *rules: Function | None, **facts: Any) -> Op:
-    """Make a built-in op. `facts` are the keywords of `Op` and of `SpecialOp`."""
+def primitive(
+    name: str, forward: Function, *rules: Function | None, batch: Function | None = None, **facts: Any
+) -> Op:
+    """Make a built-in op. `batch` is its rule for `vmap`, and `facts` are the keywords of `Op` and of `SpecialOp`."""
     special = facts.keys() - {"kind", "formula", "slopes"}
-    return register((SpecialOp if special else Op)(name, forward, *rules, **facts))
+    op = register((SpecialOp if special else Op)(name, forward, *rules, **facts))
+    if batch:
+        BATCHING[op] = batch
+    return op
 
 
 def ufunc(function: np.ufunc, *rules: Function, forward: Function | None = None, **facts: Any) -> Op:

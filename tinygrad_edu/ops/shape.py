@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op
+from .batching import padded
 from .registry import NUMPY, as_array, implements, primitive
 
 
@@ -29,9 +30,15 @@ broadcast = primitive(
     _broadcast,
     lambda g, out, x, shape: g,
     kind="elementwise",
+    batch=lambda op, args, _, shape: op(padded(args[0], len(shape) + 1), shape=(len(args[0]), *shape)),
     copies=True,
     is_view=lambda out, x: True,
 )
+
+
+def _reshape_each(op: Op, args: Sequence[Array], batched: Any, **options: Any) -> Array:
+    example = np.empty(args[0].shape[1:], bool)  # NumPy checks the new shape, and works out any -1, on this
+    return reshaped(args[0], shape=(len(args[0]), *op.forward(example, **options).shape))
 
 
 def _reshaping(name: str, forward: Function) -> Op:
@@ -41,6 +48,7 @@ def _reshaping(name: str, forward: Function) -> Op:
         forward,
         lambda g, out, x, **options: g.reshape(x.shape),
         kind="rearrangement",
+        batch=_reshape_each,
         copies=True,
         is_view=lambda out, x: np.may_share_memory(out, x),
         write_back=lambda new, x, **options: new.reshape(x.shape),
@@ -54,6 +62,7 @@ transposed = primitive(
     lambda x, axes: x.transpose(axes),
     lambda g, out, x, axes: g.transpose(_inverse_order(axes)),
     kind="rearrangement",
+    batch=lambda op, args, _, axes: op(*args, axes=(0, *(i + 1 for i in axes))),
     copies=True,
     is_view=lambda out, x: True,
     write_back=lambda new, x, axes: np.transpose(new, _inverse_order(axes)),

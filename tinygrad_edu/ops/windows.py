@@ -14,6 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ..core.op import Array, Op
+from .batching import unchanged
 from .devices import device_of, load_cupy
 from .reductions import unreduce
 from .registry import primitive
@@ -57,6 +58,7 @@ windows: Op = primitive(
     _windows,
     lambda g, out, x, size, **steps: overlap_add(g, lengths=x.shape[-len(size) :], **steps),
     kind="rearrangement",
+    batch=unchanged,
     copies=True,
     is_view=lambda out, x: True,
 )
@@ -65,6 +67,7 @@ overlap_add: Op = primitive(
     _overlap_add,
     lambda g, out, x, lengths, **steps: windows(g, size=x.shape[-2 * len(lengths) : -len(lengths)], **steps),
     kind="rearrangement",
+    batch=unchanged,
 )
 
 

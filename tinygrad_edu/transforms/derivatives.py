@@ -9,7 +9,6 @@ import numpy as np
 from ..core.sweep import sweep
 from ..engine import passes
 from ..engine.arrays import real_array
-from ..engine.containers import leaves, leaves_matching, map_leaves, rebuild
 from ..engine.custom import NoHigherDerivative
 from ..engine.mode import current, switched
 from ..engine.node import TensorNode
@@ -17,16 +16,24 @@ from ..engine.partial import dense
 from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
 from ..ops.flat import on_device_of
+from .batched import Batched
+from .trees import leaves, leaves_matching, map_leaves, rebuild
 
 Argnums = int | Sequence[int]
+_ENTRIES_AT_ONCE = 1 << 21  # in a gradient of the rows of a Jacobian that are found together
 JACOBIAN_LIMIT = 100_000_000  # entries: 800 MB in float64
 
 
 def _variable(x: Any) -> Tensor:
     """A new tensor to differentiate by. Being new, it is never confused with an enclosing derivative's."""
+    level = current().level
     if isinstance(x, Tensor) and x.tracked:
-        return +x  # type: ignore[no-any-return]
-    leaf = Tensor(x.value if isinstance(x, Tensor) else x, requires_grad=True)
+        if x.level == level:
+            return +x  # type: ignore[no-any-return]
+        leaf = constant(x.alias())  # it comes from outside a vmap, and keeps its own graph at its own level
+    else:
+        leaf = Tensor(x.value if isinstance(x, Tensor) else x, requires_grad=True)
+    leaf.tracked, leaf.level = True, level
     leaf.node.is_argument = True  # the function may write to it, as to its own copy
     return leaf
 
@@ -45,13 +52,18 @@ def recorded(pull: Function, like: Tensor) -> Function:
 
 
 def _wants_tensors(given: Any) -> bool:
-    return current().differentiating or any(isinstance(x, Tensor) for x in leaves(given))
+    """Whether the caller could want gradients of the result. Inside vmap, even arrays arrive as tensors."""
+    mode = current()
+    tensors = [x for x in leaves(given) if isinstance(x, Tensor) and (x.tracked or not mode.level)]
+    return mode.differentiating or mode.given_tensors or bool(tensors)
 
 
 def _result(x: Array, as_tensors: bool) -> Array:
     """A tensor, or else an array of the caller's own: a NumPy scalar if it has no axes."""
     if as_tensors:
         return x if isinstance(x, Tensor) else constant(x)
+    if current().level:
+        return (x if isinstance(x, Tensor) else constant(x)).detach()
     x = (x.value if isinstance(x, Tensor) else x).copy()
     return x if x.ndim else x[()]
 
@@ -60,9 +72,12 @@ class _Linearization:
     """One recorded call, `f(tree)`, that gradients can be pulled back through."""
 
     def __init__(self, f: Function, tree: Any) -> None:
-        with switched(recording=True, differentiating=True):
+        with switched(recording=True, differentiating=True, grad_level=current().level):
             self.tree = map_leaves(_variable, tree)
             self.variables: list[Tensor] = leaves(self.tree)
+            self.nested = any(
+                x.op for x in self.variables
+            )  # it was given tensors that have a graph at this level
             self.output = map_leaves(lambda x: as_tensor(x).alias(), f(map_leaves(Tensor.alias, self.tree)))
             self.outputs: list[Tensor] = leaves(self.output)
             if not self.outputs:
@@ -73,16 +88,21 @@ class _Linearization:
     def pull(self, seed: Array, as_tensors: bool, last_use: bool = False) -> list[Array]:
         """The gradient of each variable, given `seed`, the gradient of the root."""
         found = dict.fromkeys(x.node for x in self.variables)
-        record = as_tensors and current().recording
-        if self.root.tracked and self.variables:
-            seed = seed.value if isinstance(seed, Tensor) and not record else seed
+        mode = current()
+        recording = as_tensors and mode.recording
+        if self.variables and self.root.tracked and self.root.level == (level := self.variables[0].level):
+            # Tensors of a lower level are in the graph as they are, and record what the rules do without help.
+            record = recording and (
+                not level or (mode.differentiating and mode.grad_level == level) or self.nested
+            )
+            seed = seed.value if isinstance(seed, Tensor) and seed.level == level and not record else seed
             since = self.variables[0].node.order
             pull = passes.no_older_than(since, TensorNode.pull)
             pull = recorded(pull, self.variables[0]) if record else pull
             gradients = sweep(self.root.node, seed, passes.checked(pull, self.root, since))
             if last_use:  # the graph is then freed as the sweep goes, and its memory serves for the gradients
                 del self.root, self.output, self.outputs
-            with switched(differentiating=True):
+            with switched(differentiating=True, recording=recording):
                 found.update((node, dense(g)) for node, g in gradients if node in found)
         pairs = zip(self.variables, found.values())
         return [_result(np.zeros_like(x.value) if g is None else g, as_tensors) for x, g in pairs]
@@ -124,31 +144,61 @@ def _linearize(f: Function, argnums: Any, args: Sequence[Any], kwargs: dict[str,
     return _Linearization(of_chosen, chosen[0] if single else chosen)
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
-    """Like `grad`, but the new function returns (value, gradient), as `scipy.optimize.minimize(jac=True)` wants."""
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, but the new function returns (value, gradient), as `scipy.optimize.minimize(jac=True)` wants.
+
+    With `has_aux`, it returns ((value, aux), gradient).
+    """
 
     @functools.wraps(f, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        call, as_tensors = _linearize(f, argnums, args, kwargs), _wants_tensors((args, kwargs))
+        aux: list[Any] = []
+        call = _linearize(_setting_aside(f, aux) if has_aux else f, argnums, args, kwargs)
+        as_tensors = _wants_tensors((args, kwargs))
         if not isinstance(call.output, Tensor) or call.root.size != 1:
-            shapes = map_leaves(np.shape, call.output)
             raise ValueError(
-                f"grad needs a function that returns a scalar, not shape {shapes}; sum it, or use jacobian"
+                f"grad needs a function that returns a scalar, not shape {map_leaves(np.shape, call.output)}; "
+                "sum it, use jacobian, or for a pair (value, extras) pass has_aux=True"
             )
         value, seed = call.value(as_tensors), call.root.one()
+        if has_aux:
+            value = (
+                value,
+                map_leaves(lambda x: _result(x, as_tensors) if isinstance(x, Tensor) else x, aux[0]),
+            )
         return value, rebuild(call.tree, call.pull(seed, as_tensors, last_use=True))
 
     return both
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def _setting_aside(f: Function, aux: list[Any]) -> Function:
+    """The function that gives the first of the pair that `f` returns, and puts the second in `aux`."""
+
+    def first(*args: Any, **kwargs: Any) -> Any:
+        result = f(*args, **kwargs)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("with has_aux=True, the function must return a pair: (value, extras)")
+        aux.append(result[1])
+        return result[0]
+
+    return first
+
+
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The function that gives the gradient of the scalar `f` with respect to the arguments at `argnums`.
 
-    An argument may be a number, an array, or lists, tuples and dicts of them; its gradient is nested the same way.
-    Results are plain arrays, or tensors if the call is given a tensor or is itself being differentiated.
+    An argument may be a number, an array, or lists, tuples, dicts and dataclasses of them; its gradient is nested the
+    same way. Results are plain arrays, or tensors if the call is given a tensor or is itself being differentiated.
+    With `has_aux`, `f` returns (value, aux), where aux is not differentiated, and the result is (gradient, aux).
     """
-    both = value_and_grad(f, argnums)
-    return functools.wraps(f, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, found = both(*args, **kwargs)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
 
 
 def vjp(f: Function, *args: Any) -> tuple[Any, Function]:
@@ -169,15 +219,33 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
 
 
 def _rows(call: _Linearization, as_tensors: bool) -> Array:
-    """The Jacobian as a matrix, by one sweep for each entry of the output."""
-    root, rows = call.root.value, []
-    for i in range(root.size):
-        seed = np.zeros(root.shape, root.dtype)
-        seed.flat[i] = 1
-        rows.append(_flat(call.pull(on_device_of(root, constant=seed), as_tensors)))
-    if not rows:
-        return np.zeros_like(root, shape=(0, sum(x.size for x in call.variables)))
-    return np.stack(rows)
+    """The Jacobian as a matrix. Each row is a sweep from one entry of the output, and vmap does many rows at once."""
+    root, width = call.root.value, sum(x.size for x in call.variables)
+    if not (root.size and call.root.tracked):
+        return np.zeros_like(root, shape=(root.size, width))
+    at_once = 1 if current().watching else max(1, _ENTRIES_AT_ONCE // max(width, _widest(call), 1))
+    level, chunks = current().level + 1, []
+    for start in range(0, root.size, at_once):
+        ones = np.eye(min(at_once, root.size - start), root.size, start, root.dtype)
+        seeds = on_device_of(root, constant=ones.reshape(-1, *root.shape))
+        if len(ones) == 1:
+            chunks.append(_flat(call.pull(seeds[0], as_tensors))[None])
+            continue
+        with switched(level=level + 1):
+            rows = _flat(call.pull(Batched(seeds, level), as_tensors))
+        rows = rows.value if rows.level > level else rows
+        chunks.append(rows.value if rows.level == level else np.broadcast_to(rows, (len(ones), width)))
+    return chunks[0] if len(chunks) == 1 else np.concatenate(chunks)
+
+
+def _widest(call: _Linearization) -> int:
+    """The size of the largest value in the call's graph."""
+    since, seen, pending = call.variables[0].node.order if call.variables else 0, set(), [call.root.node]
+    while pending:
+        if (node := pending.pop()) not in seen and node.op is not None and node.order >= since:
+            seen.add(node)
+            pending += filter(None, node.parents)
+    return max((node.out.size for node in seen), default=0)
 
 
 def _matrix(call: _Linearization, as_tensors: bool) -> Array:

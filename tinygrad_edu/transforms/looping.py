@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.containers import leaves, leaves_matching, map_leaves, rebuild
 from ..engine.tensor import Tensor
 from ..ops import Array, Function, as_array
+from .trees import leaves, leaves_matching, map_leaves, rebuild
 
 
 def scan(
