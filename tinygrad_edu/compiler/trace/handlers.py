@@ -14,7 +14,7 @@ from typing import Any
 
 from ..state.inspection import is_library, is_trusted, package_of
 from ..state.walk import Walk
-from .calls import is_traced
+from .calls import Traced, is_traced
 from .recording import Recording
 
 _UNRELATED = (StopIteration, GeneratorExit, LookupError, ArithmeticError, NameError, ImportError)
@@ -28,6 +28,8 @@ def _is_genuine(error: BaseException) -> bool:
     """Whether the plain call is sure to meet `error` too."""
     if isinstance(error, AttributeError):
         x: Any = error.obj
+        if isinstance(x, type) and issubclass(x, Traced):  # NumPy 2.0 looks for `__dlpack__` on the class
+            return False
         return error.name is not None and not (is_traced(x) and hasattr(x._value, error.name))
     if isinstance(error, TypeError):
         return bool(_ABOUT_A_TYPE.match(str(error)))
