@@ -52,7 +52,7 @@ windows)
   export WINEPREFIX=$home/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
   export WINEPATH=Z:$home/python/Library/bin PYTHONPATH=Z:$PWD\;Z:$home/site
   python=(wine "$home/python/python.exe")
-  quick=(tests/engine tests/compiler tests/test_streams.py)
+  quick=(tests/engine tests/compiler tests/test_streams.py -k "not joblib")  # its pipes can hang under Wine 8
   ;;
 arm)
   need qemu-aarch64-static qemu-user-static
