@@ -19,6 +19,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.private_names
 
 peers: $(VENV)/.peers
 	$(BIN)/python -m pytest -q tests/peers

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _streams.spell_out_missing_characters()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "History",
     "Op",

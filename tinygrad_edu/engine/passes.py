@@ -1,5 +1,6 @@
 """Backward passes. Each is the core's sweep; a special one only hands the sweep another `pull`."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -15,6 +16,10 @@ from .partial import Partial, dense, positions
 # Called for each edge with (node, position of the input, upstream gradient, contribution, sum so far).
 Watcher: TypeAlias = Callable[[TensorNode, int, Array, Array, Array], None]
 _storing = threading.RLock()  # threads that share a leaf must not lose each other's additions to its gradient
+if hasattr(os, "register_at_fork"):  # a child must not start with the lock held by a thread that it lacks
+    os.register_at_fork(
+        before=_storing.acquire, after_in_parent=_storing.release, after_in_child=_storing.release
+    )
 
 
 def backward(root: Any, seed: Array) -> None:

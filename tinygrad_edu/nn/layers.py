@@ -84,7 +84,7 @@ class Sequential(Module):
                 )
         self.layers = list(layers)
 
-    def _members(self) -> Mapping[Any, Any]:  # the layers are named 0, 1, 2…, as in PyTorch
+    def module_members(self) -> Mapping[Any, Any]:  # the layers are named 0, 1, 2…, as in PyTorch
         return dict(enumerate(self.layers)) | {k: v for k, v in vars(self).items() if k != "layers"}
 
     def forward(self, x: Any) -> Any:

@@ -98,7 +98,7 @@ class Module:
 
     def _first_parameter(self) -> Parameter | None:
         """The first parameter, if it is quick to find."""
-        for member in self._members().values():
+        for member in self.module_members().values():
             member = member[0] if type(member) is list and member else member
             if isinstance(member, Parameter):
                 return member
@@ -106,7 +106,8 @@ class Module:
                 return next((p for p in vars(member).values() if isinstance(p, Parameter)), None)
         return None
 
-    def _members(self) -> Mapping[Any, Any]:
+    def module_members(self) -> Mapping[Any, Any]:
+        """What this module holds, by name. `te.jit` knows a module by this method."""
         return vars(self)
 
     def find(self, kind: type[T], repeats: bool = False) -> Iterator[tuple[str, T]]:
@@ -230,7 +231,7 @@ def _search(root: Module, kind: type[T], repeats: bool = False) -> list[tuple[tu
     """Everything of type `kind` in `root`, depth first, each with the keys that lead to it."""
     found: list[Any] = [((), root)] if isinstance(root, kind) else []
     seen = {id(root)}
-    stack: list[Any] = [(root, (), iter(root._members().items()))]
+    stack: list[Any] = [(root, (), iter(root.module_members().items()))]
     while stack:
         owner, path, members = stack[-1]
         for key, value in members:
@@ -238,7 +239,7 @@ def _search(root: Module, kind: type[T], repeats: bool = False) -> list[tuple[tu
                 continue
             if isinstance(value, kind):
                 found.append(((*path, key), value))
-            inner: Any = value._members() if isinstance(value, Module) else value
+            inner: Any = value.module_members() if isinstance(value, Module) else value
             if isinstance(inner, (dict, list, tuple)):
                 seen.add(id(value))
                 stack.append(

@@ -43,7 +43,7 @@ class Optimizer:
 
     state: ClassVar[tuple[str, ...]] = ()  # each parameter gets one array of zeros for each name
     settings: ClassVar[tuple[str, ...]] = ()  # attributes that `state_dict` saves, besides `lr`
-    _varying = ("_lr",)  # tells `jit` to read this afresh on every call, rather than build it in
+    jit_inputs = ("_lr",)  # tells `jit` to read this afresh on every call, rather than build it in
     compiled_step: Any = None  # where `fit` keeps its compiled step between calls
     made_at = math.inf  # so that `fit` can tell that a parameter is newer
     _follower: Any = None  # a weak reference to the latest schedule, which is told when a state is loaded

@@ -50,9 +50,10 @@ class SGD(Optimizer):
     def change(self, w: Array, g: Array, t: float, *state: Array) -> Array:
         if self.weight_decay:
             g = g + self.weight_decay * w
-        return self.lr * self._smoothed(g, t, *state)
+        return self.lr * self.smoothed(g, t, *state)
 
-    def _smoothed(self, g: Array, t: float, velocity: Array) -> Array:
+    def smoothed(self, g: Array, t: float, velocity: Array) -> Array:
+        """The direction of the step: the gradient, with its momentum."""
         if not self.momentum:
             return g
         _accumulate(velocity, self.momentum, g, t)
@@ -90,9 +91,10 @@ class Adam(Optimizer):
         # Both means start at 0, and dividing by 1 - βᵗ undoes that. Here it is done to the scalars, for speed.
         correction = (1 - beta2**t) ** 0.5
         rate = self.lr * correction / (1 - beta1**t)
-        return mean * rate / (np.sqrt(mean_square) + self._epsilon(correction))
+        return mean * rate / (np.sqrt(mean_square) + self.epsilon(correction))
 
-    def _epsilon(self, correction: float) -> float:
+    def epsilon(self, correction: float) -> float:
+        """What is added to the root, to keep the step finite."""
         return self.eps * correction
 
 

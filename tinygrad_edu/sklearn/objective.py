@@ -53,7 +53,7 @@ class PenalizedNetwork(nn.Module):
 class EarlyEpsilonAdam(optim.Adam):
     """Adam, with epsilon added before the bias correction."""
 
-    def _epsilon(self, correction: float) -> float:
+    def epsilon(self, correction: float) -> float:
         return self.eps
 
 
@@ -61,7 +61,7 @@ class VelocitySGD(optim.SGD):
     """SGD whose momentum remembers steps rather than gradients. The two differ once the rate changes."""
 
     def change(self, w: Array, g: Array, t: float, *state: Array) -> Array:
-        return self._smoothed(self.lr * g, t, *state)
+        return self.smoothed(self.lr * g, t, *state)
 
 
 def _joined(arrays: list[Array]) -> Array:

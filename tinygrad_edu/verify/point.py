@@ -78,7 +78,7 @@ def _flat(parts: list[Array]) -> Array:
     return np.concatenate(parts, axis=None, dtype=np.float64)
 
 
-def _epsilon(arrays: Sequence[Array]) -> float:
+def epsilon(arrays: Sequence[Array]) -> float:
     return max([math.ulp(1.0), *(float(np.finfo(a.dtype).eps) for a in arrays if is_float(a))])
 
 
@@ -98,7 +98,7 @@ class Point:
         parts = _parts(out)
         self.several = isinstance(out, tuple | list)
         self.shapes = [part.shape for part in parts]
-        self.eps = _epsilon(parts)
+        self.eps = epsilon(parts)
         self.out = _flat(parts)
         self.finite = np.isfinite(self.out)
         self.weights = np.where(self.finite, weights(self.out.size), 0.0)
@@ -152,7 +152,7 @@ class Point:
                     i,
                     claimed[i].shape,
                 )
-        self.eps = max(self.eps, _epsilon(list(claimed.values())))
+        self.eps = max(self.eps, epsilon(list(claimed.values())))
         return {i: grad.astype(np.float64) for i, grad in claimed.items()}
 
     def claimed_along(self, direction: Direction) -> float:

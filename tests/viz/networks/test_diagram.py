@@ -139,3 +139,11 @@ def test_refusals():
         viz.network(nn.MLP([2] * 52))
     with pytest.raises(TypeError, match=r"viz\.graph"):
         viz.network(nn.Linear(2, 2))
+
+
+def test_a_tables_columns_are_matched_by_name():
+    import pandas as pd
+
+    model, table = nn.MLP([2, 2, 1], task="binary", rng=0), pd.DataFrame({"a": [1.0], "b": [-2.0]})
+    model.feature_names = ["a", "b"]
+    assert viz.network(model, table[["b", "a"]], [1]).source == viz.network(model, [[1, -2]], [1]).source

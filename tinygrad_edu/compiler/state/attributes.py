@@ -49,7 +49,7 @@ def attributes_of(x: Any) -> dict[str, Any]:
 
 
 def _is_module(x: Any) -> bool:
-    return hasattr(type(x), "_members")
+    return hasattr(type(x), "module_members")
 
 
 def _may_hold_weights(x: Any) -> bool:
@@ -72,7 +72,9 @@ def may_use(x: Any, key: str, names: set[str], constructed: set[type]) -> bool:
     if type(x) is types.SimpleNamespace:  # its special methods are written in C
         return bool(names & {"__eq__", "repr"})
     # `parameters()` goes through all the attributes of a module.
-    return _is_module(x) and "_members" in names and _may_hold_weights(getattr(x, "__dict__", {}).get(key))
+    return (
+        _is_module(x) and "module_members" in names and _may_hold_weights(getattr(x, "__dict__", {}).get(key))
+    )
 
 
 def source_of(x: Any, variable: str, key: str) -> str:
@@ -117,6 +119,6 @@ def _nothing_added_to_object(holder: Holder, names: set[str], guards: Guards) ->
     for key in sorted(_PATCHABLE & names):
         if inspect.isfunction(method := getattr(type(x), key, None)) and is_library(method):
             yield f"{bind(type(x))}.{key} is {bind(method)}"
-    if _is_module(x) and "_members" in names:  # what holds no weights now must not come to
+    if _is_module(x) and "module_members" in names:  # what holds no weights now must not come to
         for key in sorted(attributes_of(x).keys() - holder.done - {"training"}):
             yield f"type({source_of(x, variable, key)}) is {bind(type(vars(x)[key]))}"

@@ -109,7 +109,9 @@ class Walk(Reach):
         is_float = type(value) is float or isinstance(value, np.floating)
         if is_float or isinstance(value, np.integer) or (type(value) is int and abs(value) < 2**63):
             owner = self.found[place.parent] if place.parent else None
-            declared = place.key in getattr(type(owner), "_varying", ())  # as an optimizer's learning rate is
+            declared = place.key in getattr(
+                type(owner), "jit_inputs", ()
+            )  # as an optimizer's learning rate is
             is_argument = place.argument and not place.parent
             return declared or (is_float and is_argument) or place.name in self._varying
         return type(value) is np.random.Generator

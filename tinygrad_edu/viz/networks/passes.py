@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...data.names import in_remembered_order
 from ...data.tables import plain
 from ...engine import Tensor
 from ...engine.mode import switched
@@ -83,6 +84,7 @@ def run(model: MLP, x: Any, y: Any = None, weights: list[Array] | None = None) -
     """Run a float64 copy of `model` forward, and backward if there is `y`. `weights` stand in for its own."""
     weights = weights or [W.astype(float) for W in check_mlp(model).matrices()]
     twin = MLP.from_matrices(weights, copy.deepcopy(model.activations), model.task).eval()
+    (x,) = in_remembered_order([x], model.feature_names, ["x"])
     rows = examples(x, twin.sizes[0]).astype(float)
     activations = [*twin.layers[1::2], HEADS[model.task][0]]
 
