@@ -44,7 +44,8 @@ class Node:
         front of its shape, and along every axis where the input has length 1.
         """
         if part.shape != value.shape:
-            padded = (1,) * (part.ndim - value.ndim) + value.shape  # (3,) becomes (1, 3)
-            copied = tuple(axis for axis, length in enumerate(padded) if length == 1)
-            part = part.sum(axis=copied).reshape(value.shape)
+            padded = (1,) * (part.ndim - value.ndim) + value.shape  # for that bias: (1, 3)
+            copied = tuple(axis for axis, length in enumerate(padded) if length == 1)  # (0,)
+            part = part.sum(axis=copied).reshape(value.shape)  # from shape (5, 3) to (3,)
+        # A float32 input that met a float64 one gets a float64 result from its rule.
         return part if part.dtype == value.dtype else part.astype(value.dtype)

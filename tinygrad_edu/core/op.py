@@ -11,11 +11,12 @@ Options: TypeAlias = dict[str, Any]  # an op's settings that have no gradient, s
 class Wrapper:
     """An object that holds an array, and does something extra whenever an op is applied to it.
 
-    A tensor is a wrapper: the extra thing it does is to record the op. One wrapper can hold another, as when
-    a tensor holds the compiler's stand-in for an array. The one on the outside then has the higher `level`.
+    A tensor is a wrapper: the extra thing it does is to record the op. In these files it is the only one, and every
+    `level` is 0. The rest of the library adds other wrappers, and puts one inside another to get both effects. The
+    one on the outside then has the higher `level`, and takes what is inside for an ordinary array.
     """
 
-    __slots__ = ()
+    __slots__ = ()  # lists the attributes that a class adds, which makes its objects small and quick
     level: int
 
     def handle(self, op: "Op", inputs: Sequence[Array], options: Options) -> Array:
@@ -29,11 +30,12 @@ class Op:
         cube = Op("cube", lambda x: x**3, lambda g, out, x: g * 3 * x**2)
 
     `forward(*inputs, **options)` computes the output, `out`. A rule is one step of the chain rule for one input:
-    `rule(g, out, *inputs, **options)` is given g = ∂loss/∂out, and returns g · ∂out/∂input.
+    `rule(g, out, *inputs, **options)` is given g = ∂loss/∂out, and returns ∂loss/∂input, which for
+    numbers is g · ∂out/∂input. The gradient of an array is an array, with ∂loss/∂entry for each entry.
 
     The other arguments only describe the op, and change nothing that these files compute:
     - `kind` is "elementwise" if each entry of the output depends only on the inputs' entries in the same place.
-    - `formula` and `slopes` are captions for pictures, of the output and of each ∂out/∂input. {0} is input 0.
+    - `formula` and `slopes` are optional captions for pictures, of the output and of each ∂out/∂input. {0} is input 0.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Op:
         self.kind, self.formula, self.slopes = kind, formula, slopes
 
     def __call__(self, *inputs: Array, **options: Any) -> Array:
+        """Lets an op be called like any function: `cube(x)`."""
         return self.apply(inputs, options)
 
     def apply(self, inputs: Sequence[Array], options: Options) -> Array:

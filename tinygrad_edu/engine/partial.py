@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.node import Node
 from ..core.op import Array, Op, Options, Wrapper
-from ..ops.indexing import add_parts, index
+from ..ops.indexing import add_parts, index, reads_all_in_order
 from ..ops.registry import SpecialOp
 from ..ops.writing import assign
 from . import masks
@@ -141,7 +141,7 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
         if _may_edit(node, g.total, g.live):
             return _pull_write(node, g)
         g, live = g.total, None if g.live is True else g.live
-    if op is index:
+    if op is index and not reads_all_in_order(g, node.args[0], node.options["key"]):
         return [(x, Partial(None, not masks.matter_to(x), [Read(node, g, live)])) for x in node.parents if x]
     if _may_edit(node, g, True) and live is None:
         return _pull_write(node, Partial(g, True, []))

@@ -44,10 +44,23 @@ def _scatter_add(g: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> 
     return out
 
 
+def reads_all_in_order(out: Array, x: Array, key: Key) -> bool:
+    """Whether `out`, which is x[key], only adds or drops axes of length 1, as x[None] does."""
+    if out.size != x.size:
+        return False
+    return not any(part is ARRAY or (type(part) is slice and (part.step or 1) < 0) for part in key)
+
+
+def _index_rule(g: Array, out: Array, x: Array, *arrays: Array, key: Key) -> Array:
+    if reads_all_in_order(g, x, key):
+        return g.reshape(x.shape)
+    return scatter_add(g, *arrays, key=key, shape=x.shape)
+
+
 index = primitive(
     "index",
     lambda x, *arrays, key: x[fill(key, arrays)],
-    lambda g, out, x, *arrays, key: scatter_add(g, *arrays, key=key, shape=x.shape),
+    _index_rule,
     kind="rearrangement",
     copies=True,
     is_view=lambda out, x: True,

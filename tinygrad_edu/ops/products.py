@@ -22,7 +22,7 @@ def _rows(x: Array) -> Array:
 def _matmul_left(g: Array, out: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return g[..., None] * b
-    if a.ndim == 1:
+    if a.ndim == 1 and b.ndim > 2:
         return (b @ g[..., None])[..., 0]
     return g @ b.swapaxes(-1, -2)
 
@@ -44,8 +44,9 @@ def _matmul_each(op: Op, args: Sequence[Array], batched: Flags) -> Array:
         raise ValueError("a scalar has no axis to multiply along; use *")
     if not batched[1] and b.ndim <= 2:
         return a @ b
-    if not batched[0] and a.ndim <= 2 and b_is_vector:
-        return b @ a.T
+    if not batched[0] and a.ndim <= 2:
+        product = (b if b_is_vector else b.swapaxes(-1, -2)) @ a.T
+        return product if a_is_vector or b_is_vector else product.swapaxes(-1, -2)
     a, b = a[..., None, :] if a_is_vector else a, b[..., None] if b_is_vector else b
     is_outer = a.shape[-1] == b.shape[-2] == 1
     product = on_last_axes(2, 2)(multiply if is_outer else op, (a, b), batched)

@@ -1,6 +1,7 @@
 """Function in, derivative out. Everything here is built on `_Linearization`, and leaves `.grad` alone."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from ..engine.partial import dense
 from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
 from ..ops.flat import on_device_of
+from ..ops.indexing import along
 from .batched import Batched
 from .trees import leaves, leaves_matching, map_leaves, rebuild
 
@@ -122,7 +124,7 @@ class _Linearization:
 
 
 def _flat(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([x.ravel() for x in arrays])
+    return arrays[0].ravel() if len(arrays) == 1 else np.concatenate([x.ravel() for x in arrays])
 
 
 def _linearize(f: Function, argnums: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> _Linearization:
@@ -276,9 +278,8 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
         call, as_tensors = _linearize(f, argnums, args, kwargs), _wants_tensors((args, kwargs))
 
         def cut(matrix: Array, parts: list[Tensor], axis: int) -> Any:
-            return zip(
-                parts, np.split(matrix, np.cumsum([part.size for part in parts[:-1]], dtype=int), axis)
-            )
+            edges = itertools.pairwise([0, *itertools.accumulate(part.size for part in parts)])
+            return zip(parts, (matrix[along(matrix, axis, slice(*ends))] for ends in edges))
 
         def block(out: Tensor, x: Tensor, entries: Array) -> Array:
             entries = entries.reshape(out.shape + x.shape)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.names import in_remembered_order
 from ...engine import Tensor, no_grad
 from ...nn import MLP, Module
 from ...ops import Array
@@ -126,6 +127,7 @@ def plot_boundary(model: Any, x: Any, y: Any, ax: Any = None) -> Plot:
             f"a boundary is drawn in a plane, so x needs shape (examples, 2), not {shape}. Train on two of the "
             "features, or use plot_hidden_space"
         )
+    (x,) = in_remembered_order([x], getattr(model, "feature_names", None), ["x"])
     points = _finite_examples(x, 2)
     targets, (across, up) = _targets(model, y, len(points)), _span(points, _GRID)
     y_hat = _predictions(model, _flat(across, up), classify=targets.classes is not None)
@@ -166,6 +168,7 @@ def plot_hidden_space(model: MLP, x: Any, y: Any, layer: int | None = None, ax: 
         raise ValueError(
             f"a network of sizes {model.sizes} has {last} hidden layers, so no hidden layer {layer or 1}"
         )
+    (x,) = in_remembered_order([x], model.feature_names, ["x"])
     rows = _finite_examples(x, model.sizes[0])
     targets, hidden = _targets(model, y, len(rows)), run(model, rows).layers[layer - 1].a.T
     if not np.isfinite(hidden).all():
