@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import classifier, general, gpu, growth, importing, scalars, steps
+from . import classifier, general, gpu, growth, importing, scalars, steps, transforms
 from .engines import ENGINES
 from .report import Report, machine
 
@@ -24,6 +24,7 @@ PARTS = {
     "steps": steps.standard,
     "compile": steps.compiling,
     "grad": general.run,
+    "transforms": transforms.run,
     "growth": growth.run,
     "values": scalars.run,
     "import": importing.run,
