@@ -119,7 +119,7 @@ class Outgoing:
         if id(x) in self._walk.known:
             return Existing(self._walk.known[id(x)].variable)
         if type(x) is StandIn:
-            return self._constant(x.real)
+            return self._constant(x.unwrapped())
         if (is_value(x) and not isinstance(x, tuple)) or isinstance(x, np.ufunc | type) or _is_shared_code(x):
             return self._constant(x)
         if isinstance(x, Tensor):

@@ -68,25 +68,31 @@ class StandIn:
     """Stands for a module or a function. Other threads may come across it, and get the real thing's behaviour."""
 
     def __init__(self, recording: Recording, real: Any, traced: Function | None = None) -> None:
-        self._recording, self.real, self._traced = recording, real, traced
+        self._recording, self._real, self._traced = recording, real, traced
+
+    def unwrapped(self) -> Any:
+        """The real thing. An attribute called `real` would hide np.real."""
+        return self._real
 
     def __getattr__(self, name: str) -> Any:
-        if name == "dtype" and self.real in (float, int):
-            return np.dtype(self.real)
-        member = getattr(self.real, name)
+        if name == "dtype" and self._real in (float, int):
+            return np.dtype(self._real)
+        member = getattr(self._real, name)
         return stand_in(self._recording, member) if self._recording.active else member
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._traced and self._recording.active:
-            return self._traced(self._recording, self.real, *args, **kwargs)
-        return self.real(*args, **kwargs)
+            return self._traced(self._recording, self._real, *args, **kwargs)
+        return self._real(*args, **kwargs)
 
     def __getitem__(self, key: Any) -> Any:
         tracer = _first_tracer(key)  # as in np.c_[ones, x]
-        return self.real[key] if tracer is None else record(tracer, "join", operator.getitem, self.real, key)
+        return (
+            self._real[key] if tracer is None else record(tracer, "join", operator.getitem, self._real, key)
+        )
 
     def __instancecheck__(self, x: Any) -> bool:
-        return isinstance(x, self.real)
+        return isinstance(x, self._real)
 
 
 def _first_tracer(tree: Any) -> Any:
