@@ -76,7 +76,7 @@ def test_a_rule_of_the_wrong_shape_is_named(wrong):
         (lambda: gradient(te.Op("mine", np.sin)), "no rule for input 0"),
         (lambda: gradient(te.Op("mine", np.sin, lambda g, out, x: None)), "returned None"),
         (lambda: gradient(te.Op("mine", np.sin, lambda g, out, x: (g, g))), "returned a tuple"),
-        (lambda: gradient(te.Op("mine", np.fft.fft, None)), "complex"),
+        (lambda: gradient(te.Op("mine", lambda x: x.astype(str), None)), "real numbers"),
         (lambda: gradient(te.Op("mine", np.sin, lambda g, x: g)), "rule for input 0 of op 'mine'"),
         (lambda: gradient(te.Op("mine", lambda x: x * te.Value(2), None)), "pass it as an input"),
         (lambda: gradient(te.Op("mine", lambda x, k: x, None), k=[te.Value(2)]), "as a keyword"),

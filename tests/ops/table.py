@@ -346,4 +346,123 @@ LINALG = [
     Case("cholesky-upper", lambda a: np.linalg.cholesky(a, upper=True), "(n,n)", prepare=positive_definite),
 ]
 
-CASES = [*ELEMENTWISE, *REDUCTIONS, *SHAPES, *INDEXING, *WINDOWS, *WRITES, *PRODUCTS, *LINALG]
+
+def through_complex(f):
+    """A function of complex numbers as a real one, so that every proof takes it. Its two inputs are the parts."""
+
+    def real_function(x, y):
+        out = f(x + 1j * y)
+        return np.stack([np.real(out), np.imag(out)])
+
+    return real_function
+
+
+def complex_variants(name, shape, *functions, **settings):
+    return variants(name, f"{shape} {shape}", *map(through_complex, functions), **settings)
+
+
+fft = np.fft
+COMPLEX = [
+    *complex_variants("parts", "(m,n)", np.conj, np.angle, abs, np.sign, lambda z: np.exp(z) @ z.T / 4),
+    *complex_variants("complex-slogdet", "(n,n)", lambda z: np.linalg.slogdet(z).sign, prepare=invertible),
+    *complex_variants(
+        "fft",
+        "(m,3)",
+        fft.fft,
+        lambda z: fft.fft(z, 5, 0, "ortho"),
+        lambda z: fft.ifft(z, 2, norm="forward"),
+        fft.irfft,
+        lambda z: fft.irfft(z, 7, 0),
+        lambda z: fft.hfft(z, 3),
+        lambda z: fft.rfft(z.real, 4) + fft.ihfft(z.imag, 5),
+        lambda z: fft.ifftshift(fft.ifftn(fft.fftshift(fft.fft2(z)), (2, 3), (0, 1)), 1),
+        lambda z: fft.irfft2(fft.rfftn(z.real) * z[:, :2], z.shape),
+    ),
+]
+
+
+def spread_eigenvalues(a):
+    return (a + np.diag(8.0 * np.arange(a.shape[-1])),)
+
+
+def unsigned(*factors):
+    """Products of columns in which their signs, or phases, cancel: those are LAPACK's free choice."""
+    left, right = factors[0], factors[-1]
+    return left[..., :, None, :] * np.conj(right[..., None, :, :])
+
+
+def of_eigh(a, **options):
+    w, v = np.linalg.eigh(a, **options)
+    return joined([w / 8, unsigned(v)])
+
+
+def of_svd(a, **options):
+    u, s, vh = np.linalg.svd(a, **options)
+    k, v = s.shape[-1], np.conj(vh.swapaxes(-1, -2))
+    rest = [unsigned(basis[..., k:]).sum(-1) for basis in (u, v)]
+    return joined([s, unsigned(u[..., :k], v[..., :k]), unsigned(u[..., :k]), *rest])
+
+
+def of_qr(a, **options):
+    q, r = np.linalg.qr(a, **options)
+    return joined([q[..., : a.shape[-1]], r, unsigned(q[..., a.shape[-1] :]).sum(-1)])
+
+
+def of_lstsq(a, b):
+    x, residuals, rank, s = np.linalg.lstsq(a, b)
+    return joined([x * rank.astype(x.dtype), residuals, s])
+
+
+def spread_first(a, *rest):
+    return *well_spread(a), *rest
+
+
+def with_a_small_value(a):
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    return (u * [3, 2, 0.5] @ vh,)
+
+
+linalg = np.linalg
+DECOMPOSITIONS = [
+    Case("eigh", of_eigh, "(2,n,n)", prepare=spread_eigenvalues),
+    Case("eigh-upper", lambda a: of_eigh(a, UPLO="U"), "(n,n)", prepare=spread_eigenvalues),
+    Case("eigvalsh", linalg.eigvalsh, "(n,n)", prepare=spread_eigenvalues),
+    Case("svd-reduced", lambda a: of_svd(a, full_matrices=False), "(2,m,n)", prepare=well_spread),
+    *(Case(f"svd-{shape}", of_svd, shape, prepare=well_spread) for shape in ("(4,2)", "(2,3)")),
+    Case("svd-values", lambda a: linalg.svd(a, compute_uv=False), "(m,n)", prepare=well_spread),
+    *(Case(f"qr-{shape}", of_qr, shape, prepare=well_spread) for shape in ("(2,3,n)", "(2,3)")),
+    Case("qr-complete", lambda a: of_qr(a, mode="complete"), "(4,2)", prepare=well_spread),
+    Case("qr-r", lambda a: linalg.qr(a, "r"), "(3,2)", prepare=well_spread),
+    Case("pinv", linalg.pinv, "(2,m,n)", prepare=well_spread),
+    Case("pinv-cut", lambda a: linalg.pinv(a, 0.4), "(3,4)", prepare=with_a_small_value),
+    *(
+        Case(f"lstsq-{shapes}", of_lstsq, shapes, prepare=spread_first)
+        for shapes in ("(4,2) (4)", "(2,3) (2,2)")
+    ),
+    *variants("cond", "(3,3)", linalg.cond, lambda a: linalg.cond(a, "fro"), prepare=well_spread),
+    *variants(
+        "matrix_power",
+        "(n,n)",
+        lambda a: linalg.matrix_power(a / 9, 5) + linalg.matrix_power(a, 0),
+        lambda a: linalg.matrix_power(a / 3, -2),
+        prepare=invertible,
+    ),
+    Case("multi_dot", lambda *xs: linalg.multi_dot(xs), "(m) (m,n) (n,k) (k,b)"),
+    Case(
+        "vector_norm", lambda x: linalg.vector_norm(x, axis=(0, 2), ord=3, keepdims=True), "(b,m,n)", POSITIVE
+    ),
+    Case("matrix_norm", linalg.matrix_norm, "(b,m,n)"),
+]
+
+CASES = [
+    *COMPLEX,
+    *DECOMPOSITIONS,
+    *ELEMENTWISE,
+    *REDUCTIONS,
+    *SHAPES,
+    *INDEXING,
+    *WINDOWS,
+    *WRITES,
+    *PRODUCTS,
+    *LINALG,
+]

@@ -58,7 +58,6 @@ np.linalg.solve(x[:, :3], [1, 2, 3]); np.linalg.slogdet(x[:, :3]).sign; sum(sum(
 
 REFUSED = {
     "np.median(x)": "median",
-    "np.fft.fft(x)": "fft",
     "np.linalg.eig(x[:, :3])": "eig",
     "np.fmod(x, 2)": "fmod",
     "scipy.special.expit(x)": "expit",
@@ -70,12 +69,6 @@ REFUSED = {
     "operator.iadd(A, x)": "a = a \\+ t",
     "np.add(x, 1, where=A > 2)": "where=",
     "np.nan_to_num(x, copy=False)": "copy=False",
-    "x * 1j": "complex",
-    "x * (A + 1j)": "complex",
-    "x.astype(complex)": "complex",
-    "x.sum(dtype=complex)": "complex",
-    "np.zeros_like(x, dtype=complex)": "complex",
-    "te.tensor([1j])": "complex",
     "x * np.ma.masked_less(A, 3)": "masked",
     "x * None": "real numbers",
     "np.concatenate([x, x], dtype=int)": "casting",

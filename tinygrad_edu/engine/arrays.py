@@ -11,15 +11,25 @@ import numpy as np
 from ..core.op import Wrapper
 from ..ops import Array
 from ..ops.methods import ArrayMethods
+from ..ops.registry import has_gradients
 
 _ON_HOST = (np.ndarray, np.generic)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 _LARGE = 1 << 16  # bytes
 _snapshots: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
 def real_array(data: Any, dtype: Any = None) -> Array:
     """`data` as an array of real numbers, which may share its memory."""
-    if type(data) is np.ndarray and data.dtype.kind in "fiub" and (dtype is None or data.dtype is dtype):
+    array = number_array(data, dtype)
+    if array.dtype.kind == "c":
+        raise TypeError("real numbers are needed here, not complex numbers; give z.real, z.imag or abs(z)")
+    return array
+
+
+def number_array(data: Any, dtype: Any = None) -> Array:
+    """`data` as an array of real or complex numbers, which may share its memory."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiubc" and (dtype is None or data.dtype is dtype):
         return data
     if type(data) is not np.ndarray:
         foreign = hasattr(type(data), "__array_function__") and not issubclass(type(data), np.ndarray)
@@ -29,28 +39,34 @@ def real_array(data: Any, dtype: Any = None) -> Array:
                     "masked arrays are not supported; choose what the gaps hold with .filled(value)"
                 )
             data = np.asarray(data)
-    if data.dtype.kind == "O" and all(isinstance(x, int | float | np.number | np.bool_) for x in data.flat):
+    if data.dtype.kind == "O" and all(isinstance(x, _NUMBERS) for x in data.flat):
         data = np.array(data.tolist())  # what a table with columns of several types turns into
-    if data.dtype.kind not in "fiub":
-        found = (
-            "complex numbers"
-            if data.dtype.kind == "c"
-            else f"values of type {data.dtype}, such as {data.flat[:1]}"
+    if data.dtype.kind not in "fiubc":
+        raise TypeError(
+            f"a tensor holds complex or real numbers, not values of type {data.dtype}, such as {data.flat[:1]}"
         )
-        raise TypeError(f"a tensor holds real numbers, not {found}")
-    return data if dtype is None or data.dtype == dtype else real_array(data.astype(dtype))
+    if dtype is None or data.dtype == dtype:
+        return data
+    if data.dtype.kind == "c" != np.dtype(dtype).kind:
+        raise TypeError(f"{np.dtype(dtype)} cannot hold complex numbers; give z.real, z.imag or abs(z)")
+    return number_array(data.astype(dtype))
 
 
 def operand(x: Any, others: Sequence[Any]) -> Any:
     """A constant input to an op. Beside a float tensor, NumPy's scalars become Python's, and so take its dtype."""
     if type(x) is np.ndarray:
-        return real_array(x)
+        return number_array(x)
+    if type(x) is complex or isinstance(
+        x, np.complexfloating
+    ):  # Python's own 1j * np.float64(2) has no dtype
+        floats = [t.dtype for t in others if isinstance(t, ArrayMethods) and has_gradients(t.dtype)]
+        return np.result_type(*floats, 1j).type(x)
     if isinstance(x, np.generic):
         weak = x.dtype.kind in "fiu" and any(
-            isinstance(t, ArrayMethods) and t.dtype.kind == "f" for t in others
+            isinstance(t, ArrayMethods) and has_gradients(t.dtype) for t in others
         )
-        return x.item() if weak else real_array(x)[()]
-    return x if isinstance(x, int | float) else real_array(x)
+        return x.item() if weak else number_array(x)[()]
+    return x if isinstance(x, int | float) else number_array(x)
 
 
 def snapshot(x: Any) -> Any:
@@ -73,6 +89,8 @@ def same_bits(a: Array, b: Array) -> bool:
         return False
     if a.shape != b.shape or a.dtype != b.dtype or a.flat[:8].tobytes() != b.flat[:8].tobytes():
         return False
+    if a.dtype.kind == "c":
+        return same_bits(a.real, b.real) and same_bits(a.imag, b.imag)
     bits = f"u{min(a.itemsize, 8)}"  # as bits, NaN equals NaN, and -0.0 differs from 0.0
     return a.itemsize <= 8 and bool((a.view(bits) == b.view(bits)).all())
 

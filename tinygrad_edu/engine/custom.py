@@ -8,7 +8,8 @@ import numpy as np
 
 from ..core.op import Array, Function, Op, Options, Wrapper
 from ..ops.registry import KINDS, SpecialOp
-from .arrays import real_array, snapshot
+from .arrays import number_array, snapshot
+from .conjugation import uphill
 from .containers import leaves, map_leaves, rebuild
 from .storage import Storage
 
@@ -65,6 +66,10 @@ class CustomOp(SpecialOp):
         return tuple(_own(x, what) for x in out) if isinstance(out, tuple) else _own(out, what)
 
     def backward(self, i: int, g: Array, out: Array, args: Sequence[Array], options: Options) -> Array:
+        """A user writes a rule as for real numbers, whatever the inputs turn out to be."""
+        return uphill(lambda g: self._checked_rule(i, g, out, args, options), g)
+
+    def _checked_rule(self, i: int, g: Array, out: Array, args: Sequence[Array], options: Options) -> Array:
         """Run the rule for input `i`, and check the shape of its result."""
         if len(self.rules) <= (0 if self.variadic else i):
             raise TypeError(
@@ -119,7 +124,7 @@ def _own(result: Any, what: str) -> Array:
         raise TypeError(f"{what} returned {'None' if result is None else 'a tuple'} in place of an array")
     if isinstance(result, Storage) and result.tracked:
         raise TypeError(f"{what} used a tensor that is not among the op's inputs; pass it as an input")
-    result = real_array(result).copy()
+    result = number_array(result).copy()
     return result if result.ndim else result[()]
 
 

@@ -12,7 +12,9 @@ from ..ops import NUMPY, Array, Function, Op, as_array, is_builtin
 from ..ops.devices import device_of
 from ..ops.flat import on_device_of
 from ..ops.joining import from_nested, holds_wrapper
-from .arrays import real_array
+from ..ops.registry import is_complex
+from .arrays import number_array
+from .conjugation import real_only
 
 _METHODS: dict[tuple[Function, str], Function] = {
     (np.add, "reduce"): np.sum,
@@ -85,9 +87,9 @@ def _make(like: Array, function: Function, args: Sequence[Any], kwargs: dict[str
             made = from_nested(args[0]) if holds_wrapper(args[0]) else args[0]
             dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
             return made.astype(made.dtype if dtype is None else dtype, copy=function is np.array)
-        return on_device_of(like, constant=real_array(np.array(*args, **kwargs)))
+        return on_device_of(like, constant=number_array(np.array(*args, **kwargs)))
     return on_device_of(
-        like, constant=real_array((np.zeros if function is np.empty else function)(*args, **kwargs))
+        like, constant=number_array((np.zeros if function is np.empty else function)(*args, **kwargs))
     )
 
 
@@ -114,6 +116,8 @@ def explain_failure(error: Exception, op: Op, arrays: Sequence[Array]) -> None:
             f"{op.name} got inputs on different devices: {', '.join(map(device_of, arrays))}. "
             "Move them to one, with te.tensor(x).to('cuda') or model.to('cpu')"
         ) from error
+    if "ufunc" in str(error) and type(error) is TypeError and any(map(is_complex, arrays)):
+        raise real_only(op) from error
     if is_builtin(op) and op.rules and type(error) is ValueError and len(arrays) > 1:
         remedy = (
             "the first one's last axis must match the second one's rows" if op.name == "matmul" else error

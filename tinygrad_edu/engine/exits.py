@@ -82,6 +82,11 @@ class Exits(Storage):
             self.check_float()
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        if self._awaits_backward():
+            self._refuse("complex(t)", "write np.exp(t), not cmath.exp(t), and a + 1j * b for complex(a, b)")
+        return complex(self.item())
+
     def __int__(self) -> int:
         return int(self.item())
 

@@ -50,12 +50,14 @@ class TensorNode(Node):
             and (shape or type(part) is type(value) in _SCALARS)
         ):
             return part
+        if part.dtype.kind == "c" != value.dtype.kind:  # a real input can move only along the real axis
+            part = np.real(part)
         if type(part) is np.ndarray and part.ndim == 2 and part.shape[1:] == shape and len(part) < _MANY:
             part = _ones(len(part), part.dtype).dot(part)  # as a product, this sum is 5 times quicker
             if part.dtype is value.dtype:
                 return part
         elif part.shape != shape and (part.dtype.char == "e" or part.size > _MANY * value.size > _MANY):
-            part = part.astype(float, copy=False)
+            part = part.astype(np.promote_types(part.dtype, float), copy=False)
         part = Node.unbroadcast(self, part, value)
         if not shape and device_of(part) != device_of(value):  # a GPU takes a scalar from the host as it is
             part = transfer(part, device="cpu")[()]

@@ -14,7 +14,7 @@ from ..core.op import Array
 from ..core.tensor import CoreTensor
 from ..ops.devices import device_of, move
 from ..ops.methods import ArrayMethods
-from .arrays import UNSHARED, real_array, snapshot
+from .arrays import UNSHARED, number_array, snapshot
 
 
 class Storage(CoreTensor, ArrayMethods):
@@ -43,7 +43,7 @@ class Storage(CoreTensor, ArrayMethods):
         value = value.value if isinstance(value, Storage) else value
         if type(self.value) is np.float64 and type(value) in (np.float64, float, int):
             return np.float64(value)
-        value = real_array(value)
+        value = number_array(value)
         if value.shape not in ((), self.shape):
             raise ValueError(f"cannot set {what} of a tensor of shape {self.shape} to shape {value.shape}")
         if not np.can_cast(value.dtype, self.dtype, "same_kind"):

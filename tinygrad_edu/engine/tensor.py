@@ -11,9 +11,10 @@ from ..core.tensor import CoreTensor
 from ..ops.devices import transfer
 from ..ops.indexing import index
 from ..ops.joining import from_nested, holds_wrapper
-from ..ops.registry import SpecialOp, is_builtin
+from ..ops.registry import SpecialOp, has_gradients, is_builtin
 from . import anomaly, dispatch, passes, squashing, views
-from .arrays import operand, real_array, snapshot
+from .arrays import number_array, operand, snapshot
+from .conjugation import for_complex
 from .mode import current
 from .node import TensorNode
 from .overwriting import LARGE, recall
@@ -38,8 +39,8 @@ class Tensor(Writes):
             if isinstance(data, Tensor) and data.tracked:
                 self.start(data.value).named(name).become(data if dtype is None else data.astype(dtype))
                 return
-        array = real_array(data.value if isinstance(data, Tensor) and not data.tracked else data, dtype)
-        if requires_grad and dtype is None and array.dtype.kind != "f":
+        array = number_array(data.value if isinstance(data, Tensor) and not data.tracked else data, dtype)
+        if requires_grad and dtype is None and not has_gradients(array.dtype):
             array = array.astype(float)
         self.start(array.copy() if array.ndim else array.copy()[()])
         self.requires_grad, self.name = requires_grad, name
@@ -108,12 +109,11 @@ class Tensor(Writes):
         mode, is_double = current(), type(out) is np.float64
         result = _new(self.scalar_type if is_double else Tensor)
         result.value, result.level, result._lent = out, self.level, False
-        result.tracked = tracked = (
-            mode.recording
-            and any(parents)
-            and (is_double or out.dtype.kind == "f")
-            and (bool(op.rules) or not is_builtin(op))
-        )
+        tracked = mode.recording and any(parents) and (bool(op.rules) or not is_builtin(op))
+        if tracked and not is_double and out.dtype.kind != "f":
+            tracked = has_gradients(out.dtype)
+            op = for_complex(op) if tracked else op
+        result.tracked = tracked
         if tracked:
             node = result.node = TensorNode(op, tuple(args), options, out, tuple(parents))
             if mode.watching:
@@ -170,6 +170,10 @@ class Tensor(Writes):
 
     def one(self) -> Array:
         """The gradient of this tensor with respect to itself."""
+        if self.value.dtype.kind == "c":
+            raise TypeError(
+                "a loss must be real, and this one is complex. Take its .real or its abs, or use te.vjp or te.jvp"
+            )
         return type(self.value)(1) if issubclass(type(self.value), np.generic) else np.ones_like(self.value)
 
     @property
@@ -179,7 +183,7 @@ class Tensor(Writes):
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if wanted and self.dtype.kind != "f":
+        if wanted and not has_gradients(self.dtype):
             raise TypeError(f"only floats have gradients, and this holds {self.dtype}; use .astype(float)")
         if wanted and self.node.op and not self.node.parents:  # a result that has no graph becomes a leaf
             self.set_value(self.frozen_value())
@@ -272,7 +276,7 @@ class Tensor(Writes):
             return f"{kind}({self.value!r})"
         value = np.array2string(np.asarray(self.numpy()), separator=", ", prefix=f"{kind}(")
         details = {
-            "dtype": self.dtype if self.dtype not in (float, int, bool) else None,
+            "dtype": self.dtype if self.dtype not in (float, int, bool, complex) else None,
             "device": repr(self.device) if self.device != "cpu" else None,
             "name": None if self.name is None else repr(self.name),
             "op": self.op and self.op.name,

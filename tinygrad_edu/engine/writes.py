@@ -14,6 +14,7 @@ import numpy as np
 from ..core.op import Array, Function, Op, Options
 from ..ops.indexing import add_parts, index, split_key
 from ..ops.joining import from_nested, holds_wrapper
+from ..ops.registry import has_gradients, is_complex
 from ..ops.writing import assign
 from . import views
 from .arrays import UNSHARED
@@ -101,9 +102,13 @@ class Writes(Exits):
                 f"a {type(self).__name__} lasts from step to step, so it cannot take on the graph of a value that "
                 "wants a gradient. Write that value's .detach() into it, or use `with te.no_grad():`"
             )
-        elif recording and _is_tracked(new) and self.dtype.kind != "f":
+        elif recording and _is_tracked(new) and not has_gradients(self.dtype):
             raise TypeError(
                 f"writing into a tensor of {self.dtype} would drop the gradient; use .astype(float) on it first"
+            )
+        if is_complex(new) and not is_complex(self):
+            raise TypeError(
+                f"writing into a tensor of {self.dtype} would drop the imaginary part; make it with dtype=complex"
             )
 
     def _take(self, result: Any, through: Any = None) -> None:
@@ -154,7 +159,9 @@ class Writes(Exits):
         self._check_writable(value, "[key] =")
         if len(key) == len(arrays) == 1 and arrays[0].dtype == bool and np.ndim(value) == 0:
             mask = arrays[0]
-            if mask.shape == self.shape[: mask.ndim] and self.dtype.kind == "f":  # as `where`, this compiles
+            if mask.shape == self.shape[: mask.ndim] and has_gradients(
+                self.dtype
+            ):  # as `where`, this compiles
                 mask = mask.reshape(mask.shape + (1,) * (self.ndim - mask.ndim))
                 return self._take(np.where(mask, value, self).astype(self.dtype, copy=False))
         while _is_tracked(value) and value.shape[:1] == (1,):  # NumPy ignores such axes, and so must the rule

@@ -18,13 +18,21 @@ from .labels import cannot_wait, checked, class_numbers, probabilities
 
 def _prediction(x: Any) -> Tensor:
     x = x if isinstance(x, Tensor) else as_tensor(x)
-    return x if x.value.dtype.kind == "f" else x.astype(float)  # type: ignore[no-any-return]
+    return x if x.value.dtype.kind == "f" else _real(x).astype(float)  # type: ignore[no-any-return]
+
+
+def _real(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        raise TypeError(
+            "a loss takes real numbers, not complex ones; write it out, as in (abs(z - y) ** 2).mean()"
+        )
+    return x
 
 
 def _like(target: Array, prediction: Tensor) -> Array:
     """`target`, with the prediction's dtype and on its device."""
     if target.dtype != prediction.dtype:
-        target = target.astype(prediction.dtype)
+        target = _real(target).astype(prediction.dtype)
     return (
         target
         if type(prediction.value) is np.ndarray is type(target)

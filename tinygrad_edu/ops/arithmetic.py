@@ -20,7 +20,8 @@ def _power_base(g: Array, out: Array, x: Array, y: Array) -> Array:
 
 
 def _power_exponent(g: Array, out: Array, x: Array, y: Array) -> Array:
-    x = x if type(x) in (int, float) else x.astype(out.dtype)  # NumPy would take a uint8's log in float16
+    # The log is taken in the result's type: a uint8's would be a float16, and a negative number's may be complex.
+    x = out.dtype.type(x) if type(x) in (int, float, complex) else x.astype(out.dtype)
     return g * out * np.log(x + (x == 0))  # 0**y is flat: log(1) stands in for log(0)
 
 

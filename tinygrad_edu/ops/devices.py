@@ -7,7 +7,7 @@ import numpy as np
 from .._extras import require
 from ..core.op import Array, Op, Wrapper
 from .batching import unchanged
-from .registry import primitive
+from .registry import has_gradients, primitive
 
 
 def device_of(x: Any) -> str:
@@ -50,7 +50,7 @@ def move(x: Array, device: str) -> Array:
 
 def nan_where_invalid(x: Array, valid: Array) -> Array:
     """`x`, with NaN where it is not `valid`, and in the gradient too. Unlike an error, this does not wait for a GPU."""
-    return x * np.where(valid, 1.0, np.nan).astype(x.dtype if x.dtype.kind == "f" else np.float32)
+    return x * np.where(valid, 1.0, np.nan).astype(x.dtype if has_gradients(x.dtype) else np.float32)
 
 
 transfer: Op = primitive(

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..core.op import Array
 from .activations import sigmoid
-from .flat import real_dtype
-from .registry import NUMPY, implements, primitive, ufunc
+from .flat import number_dtype
+from .registry import NUMPY, implements, is_complex, primitive, ufunc
 from .selection import keep
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -31,12 +31,13 @@ ufunc(np.log1p, lambda g, out, x: g / (1 + x))
 ufunc(np.sin, lambda g, out, x: g * np.cos(x), slopes=["cos({0})"])
 ufunc(np.cos, lambda g, out, x: -g * np.sin(x), slopes=["−sin({0})"])
 ufunc(np.tan, lambda g, out, x: g * (1 + out**2))
-ufunc(np.arcsin, lambda g, out, x: g / np.sqrt((1 - x) * (1 + x)))
-ufunc(np.arccos, lambda g, out, x: -g / np.sqrt((1 - x) * (1 + x)))
+# Of the two complex square roots, only `out` can say which is meant.
+ufunc(np.arcsin, lambda g, out, x: g / (np.cos(out) if is_complex(x) else np.sqrt((1 - x) * (1 + x))))
+ufunc(np.arccos, lambda g, out, x: -g / (np.sin(out) if is_complex(x) else np.sqrt((1 - x) * (1 + x))))
 ufunc(np.arctan, lambda g, out, x: g / (1 + x**2))
 ufunc(np.sinh, lambda g, out, x: g * np.cosh(x))
 ufunc(np.cosh, lambda g, out, x: g * np.sinh(x))
-ufunc(np.arcsinh, lambda g, out, x: g / np.hypot(x, 1))
+ufunc(np.arcsinh, lambda g, out, x: g / (np.cosh(out) if is_complex(x) else np.hypot(x, 1)))
 ufunc(np.arccosh, lambda g, out, x: g / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ufunc(np.arctanh, lambda g, out, x: g / ((1 - x) * (1 + x)))
 NUMPY[np.radians] = ufunc(np.deg2rad, lambda g, out, x: g * (math.pi / 180))
@@ -75,7 +76,7 @@ cast = primitive(
 
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
-    return cast(x, dtype=real_dtype(dtype)) if copy or x.dtype != dtype else x
+    return cast(x, dtype=number_dtype(dtype)) if copy or x.dtype != dtype else x
 
 
 @implements(np.copy)

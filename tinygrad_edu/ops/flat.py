@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op, Wrapper
-from .batching import Flags, Same, elementwise, looped
-from .registry import NUMPY, as_array, implements, primitive, ufunc
+from .batching import Flags, Same, elementwise, looped, unchanged
+from .registry import NUMPY, as_array, has_gradients, implements, primitive, ufunc
 
 
 def flat(forward: Function, batch: Function | None = None) -> Op:
@@ -18,10 +18,10 @@ def flat(forward: Function, batch: Function | None = None) -> Op:
     return primitive(forward.__name__, forward, batch=batch)
 
 
-def real_dtype(dtype: Any) -> np.dtype[Any]:
+def number_dtype(dtype: Any) -> np.dtype[Any]:
     """`dtype`, if a tensor can hold it."""
-    if np.dtype(dtype).kind not in "fiub":
-        raise TypeError(f"a tensor holds real numbers, not {np.dtype(dtype)}")
+    if np.dtype(dtype).kind not in "fiubc":
+        raise TypeError(f"a tensor holds numbers, not {np.dtype(dtype)}")
     return np.dtype(dtype)  # type: ignore[no-any-return]
 
 
@@ -54,7 +54,7 @@ def _register(function: Function, arrays: int = 1, batch: Function | None = None
         n = len(inputs) - len(named)
         result = function(*inputs[:n], *args, **kwargs, **dict(zip(named, inputs[n:])))
         result = np.asarray(result)[()] if type(result) in (bool, int) else result
-        real_dtype(result.dtype)
+        number_dtype(result.dtype)
         return result
 
     def call(*args: Any, **kwargs: Any) -> Array:
@@ -70,7 +70,7 @@ def _register(function: Function, arrays: int = 1, batch: Function | None = None
 for _name in (
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite",
     "logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
-    "sign", "signbit", "floor", "ceil", "rint", "trunc", "floor_divide",
+    "signbit", "floor", "ceil", "rint", "trunc", "floor_divide",
 ):  # fmt: skip
     ufunc(getattr(np, _name))
 
@@ -85,6 +85,7 @@ _register(np.allclose, arrays=2)
 _register(np.array_equal, arrays=2)
 _register(np.flatnonzero)
 _register(np.argwhere)
+_register(np.linalg.matrix_rank, batch=unchanged)
 
 NUMPY[np.nonzero] = lambda a: tuple(np.argwhere(np.atleast_1d(a)).T)
 NUMPY[np.shape] = lambda a: a.shape
@@ -112,13 +113,13 @@ def on_device_of(x: Array, *, constant: Array) -> Array:
 def as_arrays(*values: Any) -> list[Array]:
     """Each value as an array. As in arithmetic, a scalar takes the dtype, and the device, of the floats it meets."""
     arrays = [as_array(x) for x in values]
-    scalar = [issubclass(type(x), int | float | np.number) for x in values]
+    scalar = [issubclass(type(x), int | float | complex | np.number) for x in values]
     if not any(scalar):
         return arrays
-    floats = [a for a, skip in zip(arrays, scalar) if not skip and a.dtype.kind == "f"]
+    floats = [a for a, skip in zip(arrays, scalar) if not skip and has_gradients(a.dtype)]
     if not floats:
         return arrays
-    dtype = np.result_type(*(a.dtype for a in floats))
+    dtype = np.result_type(*(a.dtype for a in floats), *(1j for a in arrays if a.dtype.kind == "c"))
     return [
         on_device_of(floats[0], constant=np.asarray(a, dtype)) if cast else a
         for a, cast in zip(arrays, scalar)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ..core.op import Array, Op, Wrapper
 from .devices import device_of, nan_where_invalid
 from .flat import flat
-from .registry import as_array, implements, primitive
+from .registry import as_array, has_gradients, implements, primitive
 
 # The arrays in an index are inputs of the op. The rest of it is an option, `key`, with ARRAY in their places.
 Key: TypeAlias = tuple[Any, ...]
@@ -144,7 +144,7 @@ def _unwrapped(out: Array, shape: tuple[int, ...], key: Key, arrays: Sequence[Ar
     for kind, part, width in zip(key, filled, widths):
         if kind is ARRAY and part.dtype != bool:
             part, size = part if part.dtype == int else part.astype(int), shape[axis]
-            if device_of(part) == "cuda" and out.dtype.kind == "f":
+            if device_of(part) == "cuda" and has_gradients(out.dtype):
                 out = nan_where_invalid(out, ((part >= -size) & (part < size)).all())
             else:
                 in_bounds(part, axis=axis, size=size)

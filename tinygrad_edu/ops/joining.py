@@ -10,7 +10,7 @@ from ..core.op import Array, Function, Wrapper
 from .batching import along_axis
 from .flat import as_arrays, on_device_of
 from .indexing import along
-from .registry import NUMPY, implements, primitive
+from .registry import NUMPY, has_gradients, implements, is_complex, primitive
 from .shape import stand_in
 
 
@@ -57,14 +57,17 @@ def _arrays_in(data: Any) -> list[Array]:
 def from_nested(data: Sequence[Any], like: Array = None) -> Array:
     """Nested lists of tensors and numbers as one tensor. The numbers take the dtype and the device of `like`."""
     if like is None:
-        like = max(_arrays_in(data), key=lambda x: (x.dtype.kind == "f", x.dtype.itemsize))
+        like = max(_arrays_in(data), key=lambda x: (has_gradients(x.dtype), x.dtype.itemsize))
 
     def joined(item: Any) -> Array:
         if not isinstance(item, list | tuple):
             return item
         if holds_wrapper(item):
             return from_nested(item, like)
-        return on_device_of(like, constant=np.asarray(item, like.dtype if like.dtype.kind == "f" else None))
+        numbers = np.asarray(item)
+        if has_gradients(like.dtype):
+            numbers = numbers.astype(np.result_type(like.dtype, 1j if is_complex(numbers) else 1))
+        return on_device_of(like, constant=numbers)
 
     return stack([joined(item) for item in data])
 

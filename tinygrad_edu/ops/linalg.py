@@ -1,5 +1,8 @@
 """Linear algebra. Each function works on a matrix or on a stack of them."""
 
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,11 +10,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Op
 from .batching import all_batched, unchanged
+from .complex_numbers import conj, squared_magnitude
 from .devices import device_of, nan_where_invalid
-from .flat import flat, on_device_of
+from .flat import flat
 from .reductions import products_of_others, root
-from .registry import BATCHING, NUMPY, PRIMITIVES, as_array, as_floats, implements, primitive
+from .registry import BATCHING, NUMPY, PRIMITIVES, as_array, as_floats, implements, is_complex, primitive
 from .selection import keep
+from .ties import adjoint, identity_like
 
 
 def _t(a: Array) -> Array:
@@ -21,10 +26,6 @@ def _t(a: Array) -> Array:
 def _each(number: Array) -> Array:
     """One number for each matrix, shaped to multiply that matrix."""
     return number[..., None, None]
-
-
-def _identity(a: Array) -> Array:
-    return on_device_of(a, constant=np.eye(a.shape[-1], dtype=a.dtype))
 
 
 solved = primitive(
@@ -54,20 +55,26 @@ def _cofactors(a: Array) -> Array:
     # A singular matrix has no inverse, but its determinant still has a gradient.
     u, s, vh = np.linalg.svd(a)
     others = products_of_others(s)
-    return _each(np.linalg.det(u @ vh)) * (u * others[..., None, :]) @ vh
+    return _each(np.linalg.det(u @ vh)) * conj((u * others[..., None, :]) @ vh)
 
 
 def _cofactors_rule(g: Array, out: Array, a: Array) -> Array:
     # A cofactor is linear in each row but its own, so put each row of g in turn in place of a's. The shorter
     # formula, through the inverse, cancels to noise as the matrix nears a singular one.
-    rows = _identity(a)[:, :, None] != 0
+    rows = identity_like(a)[:, :, None] != 0
     return sum((keep(cofactors(np.where(row, g, a)), ~row) for row in rows), np.zeros_like(g))
 
 
 cofactors: Op = primitive("cofactors", _cofactors, _cofactors_rule)
 NUMPY[np.linalg.det] = primitive("det", np.linalg.det, lambda g, out, a: _each(g) * cofactors(a))
 log_abs_det = primitive(
-    "logabsdet", lambda a: np.linalg.slogdet(a)[1], lambda g, out, a: _each(g) * _t(np.linalg.inv(a))
+    "logabsdet", lambda a: np.linalg.slogdet(a)[1], lambda g, out, a: _each(g) * adjoint(np.linalg.inv(a))
+)
+# The sign of a complex determinant is not flat: it turns round the unit circle.
+det_phase = primitive(
+    "det_phase",
+    lambda a: np.linalg.slogdet(a)[0],
+    lambda g, out, a: 1j * _each(np.imag(g * conj(out))) * adjoint(np.linalg.inv(a)),
 )
 
 
@@ -81,7 +88,9 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-NUMPY[np.linalg.slogdet] = lambda a: SlogdetResult(det_sign(a), log_abs_det(a))
+NUMPY[np.linalg.slogdet] = lambda a: SlogdetResult(
+    (det_phase if is_complex(a) else det_sign)(a), log_abs_det(a)
+)
 
 
 def _cholesky(a: Array) -> Array:
@@ -96,10 +105,10 @@ def _cholesky(a: Array) -> Array:
 
 def _cholesky_rule(g: Array, out: Array, a: Array) -> Array:
     # NumPy reads only the lower triangle of `a`, so only that triangle has a gradient.
-    lower_half = np.tril(np.ones_like(out)) - _identity(out) / 2
+    lower_half = np.tril(np.ones_like(out)) - identity_like(out) / 2
     inverse = np.linalg.inv(out)
-    s = _t(inverse) @ (lower_half * (_t(out) @ g)) @ inverse
-    return lower_half * (s + _t(s))
+    s = adjoint(inverse) @ (lower_half * (adjoint(out) @ g)) @ inverse
+    return lower_half * (s + adjoint(s))
 
 
 lower_cholesky = primitive("cholesky", _cholesky, _cholesky_rule)
@@ -110,39 +119,15 @@ def cholesky(a: Array, *, upper: bool = False) -> Array:
     return _t(lower_cholesky(_t(a))) if upper else lower_cholesky(a)
 
 
-def _singular_values_rule(g: Array, out: Array, a: Array) -> Array:
-    # U diag(g) Vᵀ, where U = A V / σ. A σ that is 0 up to rounding is at a kink, and takes slope 0.
-    v = right_vectors(a)
-    nonzero = out > out[..., :1] * float(np.finfo(out.dtype).eps * a.shape[-2])
-    return (a @ v) * keep(g / np.where(nonzero, out, 1), nonzero)[..., None, :] @ _t(v)
-
-
-def _right_vectors_rule(g: Array, out: Array, a: Array) -> Array:
-    # The columns of V are the eigenvectors of AᵀA, whose eigenvalues are σ².
-    squares, identity = singular_values(a) ** 2, _identity(out)
-    gaps = squares[..., None, :] - squares[..., None] + identity
-    at_gram = out @ ((1 - identity) * (_t(out) @ g) / gaps) @ _t(out)
-    return a @ (at_gram + _t(at_gram))
-
-
-# Both take matrices that are at least as tall as they are wide.
-singular_values = primitive(
-    "singular_values", lambda a: np.linalg.svd(a, compute_uv=False), _singular_values_rule
-)
-right_vectors = primitive(
-    "right_vectors", lambda a: _t(np.linalg.svd(a, full_matrices=False)[2]), _right_vectors_rule
-)
-
-
-def _vector_norm(x: Array, order: Any, axis: int | None) -> Array:
+def _vector_norm(x: Array, order: Any, axis: Any) -> Array:
     if order is None or order == 2:
-        return root(np.square(x).sum(axis), degree=2)
+        return root(squared_magnitude(x).sum(axis), degree=2)
     if isinstance(order, str):
         raise ValueError(f"a vector has no norm of order {order!r}")
     if order == 0:
-        return (x != 0).astype(x.dtype).sum(axis)
+        return (x != 0).astype(x.real.dtype).sum(axis)
     if order == np.inf:
-        return abs(x).max(axis) if x.size else x.sum(axis)
+        return abs(x).max(axis) if x.size else abs(x).sum(axis)
     if order == -np.inf:
         return abs(x).min(axis)
     if order == 1:
@@ -155,9 +140,9 @@ def _vector_norm(x: Array, order: Any, axis: int | None) -> Array:
 
 def _matrix_norm(x: Array, order: Any) -> Array:
     if order in (None, "fro", "f"):
-        return root(np.square(x).sum((-1, -2)), degree=2)
+        return root(squared_magnitude(x).sum((-1, -2)), degree=2)
     if order in (2, -2, "nuc"):
-        sizes = singular_values(x if x.shape[-2] >= x.shape[-1] else _t(x))
+        sizes = np.linalg.svd(x, compute_uv=False)
     elif order in (1, -1, np.inf, -np.inf):
         sizes = abs(x).sum(-2 if abs(order) == 1 else -1)
     else:
@@ -184,7 +169,57 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
     return result.reshape([1 if i in axes else n for i, n in enumerate(x.shape)]) if keepdims else result
 
 
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    result = _vector_norm(as_floats(x), ord, axes)
+    return np.expand_dims(result, axes) if keepdims else result
+
+
+NUMPY[np.linalg.matrix_norm] = lambda x, keepdims=False, ord="fro": norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def cond(x: Array, p: Any = None) -> Array:
+    if p not in (None, 2, -2):
+        return _matrix_norm(x, p) * _matrix_norm(np.linalg.inv(x), p)
+    s = np.linalg.svd(x, compute_uv=False)
+    return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Array, n: int) -> Array:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"only a square matrix has powers, not an array of shape {a.shape}")
+    if (n := operator.index(n)) < 0:
+        return matrix_power(np.linalg.inv(a), -n)
+    if n < 2:
+        return a if n else np.zeros_like(a) + identity_like(a)
+    half = matrix_power(a, n // 2)
+    return half @ half @ a if n % 2 else half @ half
+
+
+@implements(np.linalg.multi_dot)
+def multi_dot(arrays: Sequence[Array]) -> Array:
+    arrays = [as_array(a) for a in arrays]
+    if len(arrays) < 2:
+        raise ValueError(f"multi_dot needs two arrays or more, not {len(arrays)}")
+    sides = [len(arrays[0]) if arrays[0].ndim > 1 else 1, *(a.shape[0] for a in arrays[1:])]
+    sides.append(arrays[-1].shape[-1] if arrays[-1].ndim > 1 else 1)
+
+    @functools.cache
+    def best(i: int, j: int) -> tuple[int, int]:
+        """The fewest multiplications that arrays[i:j] needs, and where to split it for that."""
+        costs = ((best(i, k)[0] + best(k, j)[0] + sides[i] * sides[k] * sides[j], k) for k in range(i + 1, j))
+        return min(costs, default=(0, i))
+
+    def product(i: int, j: int) -> Array:
+        return arrays[i] if j == i + 1 else np.dot(product(i, k := best(i, j)[1]), product(k, j))
+
+    return product(0, len(arrays))
+
+
 # Each op here takes a stack of matrices as it is, so under vmap the examples are one more axis of the stack.
 BATCHING[solved] = lambda op, args, batched: op(*all_batched(args, batched))
-for _name in "inv cofactors det logabsdet det_sign cholesky singular_values right_vectors".split():  # noqa: SIM905
+for _name in "inv cofactors det logabsdet det_sign det_phase cholesky".split():  # noqa: SIM905
     BATCHING[PRIMITIVES[_name]] = unchanged

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arithmetic import Arithmetic
 from ..core.op import Array, Function, Op
 from .indexing import getitem
-from .registry import ACTIVATIONS, NUMPY, RECTIFIERS
+from .registry import ACTIVATIONS, NUMPY, RECTIFIERS, is_complex
 from .spellings import PyTorchHints, check_keywords
 
 F = TypeVar("F", bound=Function)
@@ -27,7 +27,7 @@ def _binary(ufunc: np.ufunc) -> tuple[Function, Function]:
 
 def _equality(ufunc: np.ufunc) -> Function:
     def compare(self: Array, other: Any) -> Any:
-        numeric = isinstance(other, int | float | list | tuple) or hasattr(other, "__array__")
+        numeric = isinstance(other, int | float | complex | list | tuple) or hasattr(other, "__array__")
         return NUMPY[ufunc](self, other) if numeric else NotImplemented
 
     return compare
@@ -46,6 +46,15 @@ def _method(function: Any) -> Function:
 
     method.__doc__ = f"The function `{_name(function)}`, applied to this array."
     return method
+
+
+def _part(function: Function) -> property:
+    def write(self: Array, value: Any) -> None:
+        if function is np.imag and not is_complex(self):
+            raise TypeError("a real array has no imaginary part to set; use .astype(complex) on it first")
+        function(self)[...] = value
+
+    return property(_method(function), write)
 
 
 class ArrayMethods(Arithmetic, PyTorchHints):
@@ -111,6 +120,9 @@ class ArrayMethods(Arithmetic, PyTorchHints):
     copy, round, nonzero = map(_method, (np.copy, np.round, np.nonzero))
     exp, log, sqrt, abs = map(_method, (np.exp, np.log, np.sqrt, np.abs))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    conj = conjugate = _method(np.conjugate)
+    real, imag = _part(np.real), _part(np.imag)
 
     def astype(
         self: Array,

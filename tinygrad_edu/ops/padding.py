@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.op import Array, Function
 from .flat import on_device_of
 from .indexing import along, scatter_add
-from .registry import implements
+from .registry import has_gradients, implements
 
 
 def _median(x: Array, axis: int, keepdims: bool) -> Array:
@@ -44,7 +44,7 @@ def _odd_reflection(x: Array, n: int, mode: str) -> Array:
 
 def _margin(x: Array, n: int, mode: str, setting: Any) -> Array:
     """The `n` entries that follow `x` along its last axis."""
-    whole = x.dtype.kind != "f"
+    whole = not has_gradients(x.dtype)
     if mode == "linear_ramp":
         values = setting + (x[..., -1:] - setting) * on_device_of(x, constant=np.arange(n)[::-1] / n)
         values = np.floor(values) if whole else values

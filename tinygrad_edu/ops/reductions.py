@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op
+from .complex_numbers import squared_magnitude
 from .registry import implements, primitive
 from .selection import keep
 from .shape import broadcast
@@ -164,7 +165,9 @@ def _masked_mean(a: Array, axis: Axes, keepdims: bool, where: Any, ddof: float =
     summed = np.sum(a, axis, keepdims=keepdims, where=where)
     if where is True:
         return summed / max(_count(a, normalize_axes(axis, a)) - ddof, 0)
-    return summed / np.maximum(np.sum(np.ones_like(a), axis, keepdims=keepdims, where=where) - ddof, 0)
+    return summed / np.maximum(
+        np.sum(np.ones_like(np.real(a)), axis, keepdims=keepdims, where=where) - ddof, 0
+    )
 
 
 @implements(np.mean)
@@ -190,7 +193,7 @@ def var(
     correction: float | None = None,
 ) -> Array:
     centred = a - (np.mean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean)
-    squares, ddof = in_dtype(np.square(centred), dtype), ddof if correction is None else correction
+    squares, ddof = in_dtype(squared_magnitude(centred), dtype), ddof if correction is None else correction
     return in_dtype(_masked_mean(squares, axis, keepdims, where, ddof), dtype)
 
 

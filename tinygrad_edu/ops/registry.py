@@ -72,8 +72,8 @@ def register(op: Op) -> Op:
 
 
 def is_builtin(op: Op) -> bool:
-    """Whether `op` is one of the library's own."""
-    return PRIMITIVES.get(op.name) is op
+    """Whether `op` is one of the library's own, or stands for one."""
+    return PRIMITIVES.get(op.name) is getattr(op, "original", op)
 
 
 def primitive(
@@ -120,7 +120,17 @@ def as_array(x: Any) -> Array:
     return x if hasattr(type(x), "__array_function__") else np.asarray(x)
 
 
+def has_gradients(dtype: np.dtype[Any]) -> bool:
+    """Whether numbers of this type can have gradients. Real and complex floats can; whole numbers cannot."""
+    return dtype.kind in "fc"
+
+
+def is_complex(x: Any) -> bool:
+    """Whether `x` is a complex number, or an array of them."""
+    return type(x) is complex or getattr(getattr(x, "dtype", None), "kind", "") == "c"
+
+
 def as_floats(x: Any) -> Array:
-    """The same, with whole numbers and booleans turned into float64."""
+    """`x` as an array, with whole numbers and booleans turned into float64."""
     x = x if hasattr(x, "dtype") else np.asarray(x)
-    return x if x.dtype.kind == "f" else x.astype(float)
+    return x if has_gradients(x.dtype) else x.astype(float)

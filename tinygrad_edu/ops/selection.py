@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array, Op
-from .registry import as_array, implements, primitive, ufunc
+from .registry import as_array, has_gradients, implements, is_complex, primitive, ufunc
 
 _INTEGERS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
@@ -102,7 +102,10 @@ def clip(
 def nan_to_num(x: Array, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
     if not copy:
         raise TypeError("np.nan_to_num(copy=False) would write into a Tensor; use the result instead")
-    if x.dtype.kind != "f":
+    if is_complex(x):
+        real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
+        return real + imag * 1j
+    if not has_gradients(x.dtype):
         return x.copy()
     largest = float(np.finfo(x.dtype).max)
     result = np.where(np.isnan(x), nan, x)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.sweep import sweep
 from ..engine import passes
-from ..engine.arrays import real_array
+from ..engine.arrays import number_array
 from ..engine.custom import NoHigherDerivative
 from ..engine.mode import current, switched
 from ..engine.node import TensorNode
@@ -18,6 +18,7 @@ from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
 from ..ops.flat import on_device_of
 from ..ops.indexing import along
+from ..ops.registry import is_complex
 from .batched import Batched
 from .trees import leaves, leaves_matching, map_leaves, rebuild
 
@@ -113,7 +114,7 @@ class _Linearization:
         """The same, for gradients that are nested like the output."""
         seeds = []
         for out, g in zip(self.outputs, leaves_matching(self.output, cotangent, what)):
-            g = g if isinstance(g, Tensor) else on_device_of(out.value, constant=real_array(g))
+            g = g if isinstance(g, Tensor) else on_device_of(out.value, constant=number_array(g))
             if g.shape != out.shape:
                 raise ValueError(f"{what} has shape {g.shape} where it needs shape {out.shape}")
             seeds.append(g.astype(self.root.dtype))
@@ -252,6 +253,11 @@ def _widest(call: _Linearization) -> int:
 
 def _matrix(call: _Linearization, as_tensors: bool) -> Array:
     height, width = call.root.size, sum(x.size for x in call.variables)
+    if any(map(is_complex, [call.root, *call.variables])):
+        raise TypeError(
+            "jacobian and hessian take real functions of real numbers. Stack the .real and .imag of what is "
+            "complex, or use vjp or jvp"
+        )
     if height * width > JACOBIAN_LIMIT:
         raise ValueError(
             f"this Jacobian or Hessian would have {height:,} × {width:,} entries, over the limit of "

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.arrays import real_array
+from ..engine.arrays import number_array
 from ..engine.mode import current, switched
 from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
@@ -71,7 +71,7 @@ def _shared(x: Any) -> Any:
 
 def _examples_first(x: Any, axis: int) -> Array:
     """`x` with its examples along the first axis, in a form that later edits of `x` cannot reach."""
-    x = x if isinstance(x, Tensor) else real_array(x).copy()
+    x = x if isinstance(x, Tensor) else number_array(x).copy()
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(
             f"vmap cannot find examples along axis {axis} of an argument of shape {x.shape}. For an argument that all "

@@ -4,6 +4,8 @@ import html
 import math
 from typing import Any
 
+import numpy as np
+
 # Blue and orange stay distinct under the common kinds of colour blindness. Each has a pale tint, for fills.
 FORWARD, FORWARD_TINT = "#1F5FA8", "#E4EEF9"
 BACKWARD, BACKWARD_TINT = "#B8500A", "#FDF0E3"
@@ -18,6 +20,8 @@ MAX_TEXT = 60  # characters of a name
 
 def number(x: Any, digits: int = 4) -> str:
     """`x` to `digits` decimals, or fewer from 1,000 up. Tiny and huge numbers get an exponent: only 0 reads as 0."""
+    if isinstance(x, complex | np.complexfloating):
+        return f"{number(x.real, digits)}{'−' if x.imag < 0 else '+'}{number(abs(x.imag), digits)}j"
     x = float(x)
     if math.isnan(x):
         return "NaN"

@@ -52,6 +52,11 @@ def apply_rule(edge: Edge, g: Array) -> Array:
 def chain_rule(edge: Edge, root: Card) -> ChainRuleStep:
     """The product that takes the gradient of `edge.target` to `edge.contribution`."""
     upstream = Factor(UPSTREAM, gradient_symbol(root, edge.target), edge.target.grad)
+    if np.iscomplexobj(upstream.value) or np.iscomplexobj(edge.contribution):
+        local = Factor(LOCAL, gradient_symbol(edge.target, edge.source), None)
+        return ChainRuleStep(
+            upstream, "×", local, "For complex numbers, the local derivative is conjugated. "
+        )
     product = _of_matrices(edge, upstream) or _entry_by_entry(edge, upstream) or _of_jacobian(edge, upstream)
     left, right = product.left.value, product.right.value
     if right is None:
