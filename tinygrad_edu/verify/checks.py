@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from numbers import Integral, Real
+from numbers import Complex, Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..ops import Function
 from . import strategies
 from .compare import Comparison, Fault
 from .explain import engine_error, numpy_error, title_of, with_upstream_names
+from .parts import InParts, as_pairs, made_complex
 from .point import Array, Point, as_inputs, is_float
 from .report import Inconclusive, Report
 from .search import Search
@@ -45,7 +46,7 @@ def gradcheck(f: Function, *arrays: Any, order: int = 1, upstream: Any = None, r
         point.require_repeatable()
         comparison = Comparison(rng)
         if fault := comparison.fault(point):
-            raise engine_error(fault, f, n, printable=call.is_flat)
+            raise engine_error(fault, f, n, call.parts, printable=call.is_flat)
         if not comparison.compared:
             reason = "no output is a finite number" if not point.finite.any() else f"each is {_WHY_SKIPPED}"
             raise Inconclusive(f"No {title_of(n)} could be compared: {reason}. Try another point.")
@@ -60,6 +61,7 @@ def check(
     *,
     inputs: SearchStrategy[Any] | None = None,
     domain: Domain | None = None,
+    dtype: Any = float,
     order: int = 1,
     max_examples: int = 100,
     rng: Any = None,
@@ -67,14 +69,17 @@ def check(
     """Search for inputs at which the engine's derivatives of `f`, up to `order`, are wrong.
 
     With no `signature` the inputs broadcast against each other; "(m,k),(k,n)" ties their shapes.
-    `domain=(low, high)` bounds their values. Or give `inputs`, a Hypothesis strategy of argument tuples,
-    whose integer arrays are not differentiated.
+    `domain=(low, high)` bounds their values, and `dtype=complex` gives them imaginary parts. Or give `inputs`, a
+    Hypothesis strategy of argument tuples, whose integer arrays are not differentiated.
     """
     strategy, seed = _strategy(f, signature, inputs, domain), _seed(rng)
-    searches = []
+    if np.dtype(dtype).kind == "c" and inputs is None:
+        strategy = made_complex(strategy, domain)
+    searches, parts = [], InParts(f, argument_names(f))
     for n in _orders(order):
-        searches.append(Search(*from_engine(f, argument_names(f), n)))
-        _run(searches[-1], strategy, max_examples, seed, partial(engine_error, f=f, order=n))
+        searches.append(Search(*from_engine(parts, parts.names, n)))
+        error = partial(engine_error, f=f, order=n, parts=parts)
+        _run(searches[-1], strategy.map(parts.split), max_examples, seed, error)
     return _total(searches)
 
 
@@ -103,7 +108,7 @@ def check_vjp(
 
 def _unpack(f: Function, args: Sequence[Any]) -> Unpacked:
     """Lists of numbers become arrays. Whole numbers become floats, unless `f` needs them as indices or sizes."""
-    lists = [isinstance(x, list) and all(isinstance(leaf, Real) for leaf in leaves(x)) for x in args]
+    lists = [isinstance(x, list) and all(isinstance(leaf, Complex) for leaf in leaves(x)) for x in args]
     given = [np.array(x) if is_list else x for x, is_list in zip(args, lists)]
     any_floats = any(map(is_float, as_inputs(Unpacked(f, given).inputs)))
     for i, x in enumerate(given):
@@ -126,9 +131,8 @@ def _orders(order: int) -> range:
 def _weights(upstream: Any, rng: np.random.Generator, size: int) -> Array:
     if upstream is None:
         return strategies.upstream(10 * int(rng.integers(1, 2**32)), size)
-    weights: Array = np.concatenate(
-        upstream if isinstance(upstream, tuple) else [upstream], axis=None, dtype=float
-    )
+    given = upstream if isinstance(upstream, tuple) else [upstream]
+    weights: Array = np.concatenate([as_pairs(np.asarray(g)) for g in given], axis=None, dtype=float)
     if weights.size != size:
         raise ValueError(f"upstream has {weights.size} entries, but the output has {size}; give one for each")
     return weights

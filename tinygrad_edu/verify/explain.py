@@ -9,6 +9,7 @@ from ..engine.custom import NoHigherDerivative
 from ..ops import Function
 from .causes import likely_cause
 from .compare import Fault, Finding
+from .parts import InParts
 from .point import BadGradients, Inputs, Subject
 from .report import GradientError, Inconclusive, assignments, indented, name_of
 from .subjects import required_names
@@ -24,14 +25,19 @@ def with_upstream_names(subject: Subject, inputs: Inputs) -> Subject:
     return replace(subject, names=[*map(subject.name, range(len(inputs))), *["the upstream gradient g"] * 9])
 
 
-def engine_error(fault: Fault, f: Function, order: int, printable: bool = True) -> Exception:
+def engine_error(fault: Fault, f: Function, order: int, parts: InParts, printable: bool = True) -> Exception:
     """The error for a fault in the engine's derivative of `f`, with a call to `gradcheck` as its example."""
     point = fault.point
     inputs = point.inputs[: len(point.inputs) + 1 - order]
     point.subject = with_upstream_names(point.subject, inputs)
     if isinstance(fault.evidence, NoHigherDerivative):
         return Inconclusive(f"No {title_of(order)} could be compared: {fault.evidence}")
-    names = list(point.subject.names[: len(inputs)])
+    names = [
+        name.removesuffix(".real")
+        for name in point.subject.names[: len(inputs)]
+        if not name.endswith(".imag")
+    ]
+    inputs = parts.joined(inputs)
     given, option = ([point.g], "upstream=g") if order == 1 else ([], f"order={order}")
     example = assignments([*names, "g"], [*inputs, *given]) if printable else []
     call = f"verify.gradcheck({name_of(f, 'f')}, {', '.join(names)}, {option})"

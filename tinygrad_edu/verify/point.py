@@ -55,7 +55,7 @@ def as_inputs(arguments: Sequence[Any]) -> Inputs:
             return x
         array = np.asarray(x).copy()
         if array.dtype.kind == "c":
-            raise TypeError(f"complex inputs cannot be checked, but one has dtype {array.dtype}")
+            raise TypeError(f"only gradcheck and check take complex inputs, and one has dtype {array.dtype}")
         return array.astype(np.float64) if is_float(array) else array if hasattr(x, "shape") else x
 
     return tuple(map(convert, arguments))

@@ -14,6 +14,7 @@ from ..engine.mode import switched
 from ..nn import Module, Parameter
 from ..ops import Function, Op, is_builtin
 from ..transforms import vjp
+from .parts import InParts
 from .point import Inputs, Subject, as_inputs, is_float
 from .report import Inconclusive
 from .strategies import upstream
@@ -114,12 +115,16 @@ class Unpacked:
         self.f, self.args = f, tuple(args)
         given = argument_names(f)
         found = [pair for i, arg in enumerate(args) for pair in _named((given[i:] or [f"x{i}"])[0], arg)]
-        self.names = [name for name, _ in found]
+        self.parts = InParts(self._packed, [name for name, _ in found])
         self.tensors = {x for _, x in found if isinstance(x, Tensor)}
-        self.inputs = tuple(x.numpy() if isinstance(x, Tensor) else x for _, x in found)
+        self.inputs = self.parts.split([x.numpy() if isinstance(x, Tensor) else x for _, x in found])
+        self.names = self.parts.names
         self.is_flat = not any(isinstance(x, Module | list | tuple | dict | None) for x in args)
 
     def __call__(self, *inputs: Any) -> Any:
+        return self.parts(*inputs)
+
+    def _packed(self, *inputs: Any) -> Any:
         remaining = iter(inputs)
         return self.f(
             *map_leaves(
