@@ -88,7 +88,9 @@ def _svd_rule(g: Any, out: Any, a: Array, full_matrices: bool) -> Array:
     return adjoint(_tall_svd_gradient(v, s, u, g_v, g[1], g[0]))
 
 
-singular: Op = primitive("svd", lambda a, full_matrices: tuple(np.linalg.svd(a, full_matrices)), _svd_rule)
+singular: Op = primitive(
+    "svd", lambda a, full_matrices: tuple(np.linalg.svd(a, full_matrices)), _svd_rule, batch=unchanged
+)
 
 
 @implements(np.linalg.svd)
