@@ -58,7 +58,7 @@ def dawdle():
 
 def while_compiling():
     capture = compiled.Capture
-    compiled.Capture = lambda walk: (dawdle(), capture(walk))[1]
+    compiled.Capture = lambda *args: (dawdle(), capture(*args))[1]
     f(np.ones(3))
 
 def while_running():

@@ -16,7 +16,7 @@ from ..engine.state import needs_graph
 from ..ops import Array, Function
 from . import locks
 from .entry import MISS, PLAIN, Entry
-from .errors import NoCompiler, NotYet, RunPlain, TraceError
+from .errors import NoCompiler, NotYet, RunPlain, TraceError, Unroll
 from .state.attributes import OWN_TRACES
 from .state.guards import Guards
 from .state.walk import Walk
@@ -128,12 +128,21 @@ class Compiled:
 
     def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any], assume_unused: bool) -> Capture:
         """Trace twice. If the traces differ, the function reads something that the walk could not see."""
+        unrolled: dict[Any, str] = {}
+
+        def capture() -> Capture:
+            while True:
+                try:
+                    return Capture(Walk(self._function, args, kwargs, self._varying, assume_unused), unrolled)
+                except Unroll as obstacle:
+                    unrolled[obstacle.code] = str(obstacle)
+
         try:
-            first = Capture(Walk(self._function, args, kwargs, self._varying, assume_unused))
+            first = capture()
             if written := first.rebound() - self._varying:  # such as a step count: it will differ next time
                 self._varying |= written
-                first = Capture(Walk(self._function, args, kwargs, self._varying, assume_unused))
-            second = Capture(first.walk)
+                first = capture()
+            second = Capture(first.walk, unrolled)
         except (TraceError, RunPlain):
             raise
         except Exception as error:

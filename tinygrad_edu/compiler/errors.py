@@ -13,5 +13,13 @@ class NotYet(RunPlain):
     """This call has to run uncompiled, but the next may not: a first call often sets things up."""
 
 
+class Unroll(RunPlain):
+    """One step of a scan cannot stand for them all. `code` identifies the scan's function."""
+
+    def __init__(self, reason: str, code: object) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
 class NoCompiler(RunPlain):
     """This Python cannot make machine code, for any function."""

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.mode import current
 from ..engine.tensor import Tensor
 from ..ops import Array, Function, as_array
+from .loop_tracing import LoopMaker, compiler, trace_scan
 from .trees import leaves, leaves_matching, map_leaves, rebuild
 
 
@@ -28,12 +30,27 @@ def scan(
     if length == 0:  # a step on zeros shows what the ys would have been like
         _, y = _step(f, init, map_leaves(lambda x: x.sum(axis=0).astype(x.dtype), xs))
         return carry, map_leaves(lambda leaf: np.stack([leaf])[:0], y)
+    if length > 1 and (loop := compiler.get()(f, length, reverse)):
+        return _traced(loop, f, carry, xs)
     ys = []
     for i in reversed(range(length)) if reverse else range(length):
         carry, y = _step(f, carry, map_leaves(operator.itemgetter(i), xs))
         ys.append(map_leaves(_own, y))
     rows = [leaves_matching(ys[0], y, "each step's y") for y in (ys[::-1] if reverse else ys)]
-    return carry, rebuild(ys[0], map(np.stack, zip(*rows)))
+    return map_leaves(_own, carry), rebuild(ys[0], map(np.stack, zip(*rows)))
+
+
+def _traced(loop: LoopMaker, f: Function, init: Any, xs: Any) -> tuple[Any, Any]:
+    """The scan under `te.jit`, where `f` runs for one step only."""
+    y = None
+
+    def step(carried: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
+        nonlocal y
+        carry, y = map_leaves(_own, _step(f, rebuild(init, carried), rebuild(xs, rows)))
+        return leaves(carry), leaves(y)
+
+    last, ys = trace_scan(loop, step, leaves(init), leaves(xs), scan)
+    return rebuild(init, last), rebuild(y, ys)
 
 
 def _length(xs: Any, length: int | None) -> int:
@@ -57,7 +74,8 @@ def _length(xs: Any, length: int | None) -> int:
 def _own(x: Any) -> Any:
     """A copy of `x`. Each step gets copies, so writing into them changes neither `init`, `xs` nor an earlier y."""
     if isinstance(x, Tensor):
-        return +x if x.tracked and x.op is None else x.alias()  # a leaf cannot be written to
+        is_leaf = x.op is None  # a leaf that wants a gradient cannot be written to
+        return +x if x.tracked and (is_leaf or not current().recording) else x.alias()
     return x.copy() if hasattr(x, "__array_function__") else x
 
 

@@ -44,6 +44,7 @@ def elementwise(ufunc):
 
     def example(x, i):
         x = i if on_bits else x
+        x = {"arcsin": x / 4, "arccos": x / 4, "arctanh": x / 4, "arccosh": x + 1}.get(ufunc.__name__, x)
         return [f(*(x, x[::-1])[: ufunc.nin]) for f in functions]
 
     return example
@@ -52,6 +53,7 @@ def elementwise(ufunc):
 UFUNCS = """
 add subtract multiply divide power negative positive absolute square reciprocal maximum minimum sign
 sqrt exp expm1 log log1p logaddexp tanh floor ceil trunc rint isnan isinf isfinite
+sin cos tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh hypot cbrt exp2 log2 log10
 less less_equal greater greater_equal equal not_equal
 bitwise_and bitwise_or bitwise_xor invert logical_and logical_or logical_xor logical_not
 """
@@ -88,6 +90,7 @@ EXAMPLES = {
     p.MATMUL: lambda x, i: (x @ x.T, np.matmul(x, i), np.linalg.matmul(x.T, x)),
     p.DOT: lambda x, i: (np.dot(x, x.T), x.dot(x[0])),
     p.CHECKED: lambda x, i: losses.checked(x, x > 0, message="{} is not positive"),
+    p.NO_NAN: te.grad(lambda x, i: te.scan(lambda c, row: (c * row, None), x[0], x)[0].sum()),
     p.ASSUME: lambda x, i: x if SCALE > 1 else -x,
 }
 every_lowering = pytest.mark.parametrize("primitive", EXAMPLES, ids=operator.attrgetter("name"))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...ops import Function
+from ..ir.nodes import LIBRARY_OPS
 from . import elementary
 from .ir import BOOL, Register
 
@@ -52,6 +53,10 @@ def _same_bits(a: Register, b: Register) -> Register:
     return a.eq(b)
 
 
+def _from_library(function: str) -> Function:
+    return lambda x, *others: x.call_library(function, *others)
+
+
 OPS: dict[str, Function] = {
     "copy": lambda x: x,
     "add": lambda a, b: a | b if a.dtype == BOOL else a + b,
@@ -81,4 +86,5 @@ OPS: dict[str, Function] = {
     "invert": operator.invert,
     **{name: operator.methodcaller("call", name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
     **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "tanh")},
+    **{name: _from_library(name.replace("arc", "a")) for name in LIBRARY_OPS},
 }

@@ -14,6 +14,7 @@ from .kernel import PARAMETERS, Kernel
 from .loops import Loop
 from .moves import Rows, Transpose
 from .products import Product
+from .small import SmallArrays
 
 
 @dataclass
@@ -31,8 +32,15 @@ def _copy(source: View, destination: View) -> Kernel:
     return Loop([node], [(node, destination)])
 
 
+def _add(source: View, destination: View) -> Kernel:
+    node = IRNode("map", "add", source.shape, source.dtype, (destination, source))
+    return Loop([node], [(node, destination)])
+
+
 def kernels_for(step: Task) -> list[Kernel]:
     root = step.root
+    if step.is_small:
+        return [SmallArrays(step.nodes, step.stores)]
     if root.kind == "product":
         return [Product(root)]
     if root.kind == "gather":
@@ -41,7 +49,8 @@ def kernels_for(step: Task) -> list[Kernel]:
         zero = IRNode("constant", "constant", (), root.dtype, info=np.zeros((), root.dtype))
         return [_copy(zero.view.broadcast(root.shape), root.view), Rows(root)]
     if root.kind == "assemble":
-        return [_copy(part, View(root, part.shape, *place)) for part, place in zip(root.args, root.info)]
+        first, *others = [(part, View(root, part.shape, *place)) for part, place in zip(root.args, root.info)]
+        return [_copy(*first), *((_add if root.op == "add_parts" else _copy)(*pair) for pair in others)]
     if root.kind == "transpose":
         return [Transpose(root)]
     return [Loop(step.nodes, [(node, node.view) for node in step.stores])]

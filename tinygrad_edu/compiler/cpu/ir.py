@@ -64,6 +64,19 @@ class Register:
             return self.code.vector([self.lane(0).call("pow", self.like(*others).lane(0))], 1)
         return self.code.intrinsic(intrinsic, self.dtype, self.lanes, self, self, *map(self.like, others))
 
+    def call_library(self, function: str, *others: "Register") -> "Register":
+        """A function of the C library, on each lane in turn. It computes in float64, which every library has."""
+        args = [x if x.dtype == F64 else x.convert("fpext", F64) for x in (self, *others)]
+        self.code.declarations.add(
+            f"declare double @{function}({', '.join(['double'] * len(args))}) nounwind readnone"
+        )
+        lanes = [
+            self.code.emit(F64, 0, f"call double @{function}({', '.join(str(x.lane(i)) for x in args)})")
+            for i in range(self.lanes)
+        ]
+        result = self.code.vector(lanes, self.lanes)
+        return result if self.dtype == F64 else result.convert("fptrunc", self.dtype)
+
     def select(self, if_true: Any, if_false: Any) -> "Register":
         model = if_true if isinstance(if_true, Register) else if_false
         return model.derive(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")

@@ -13,6 +13,8 @@ PARAMETERS = "ptr %bases, ptr %operands, i64 %start, i64 %stop"
 class Kernel(Code):
     """Does the pieces of its work numbered from `start` to `stop`. Different pieces can run on different cores."""
 
+    uses_threads = False  # it runs other kernels, and shares some of those among the cores
+
     def __init__(self) -> None:
         super().__init__()
         # Each array that it touches: a node, and a number of bytes into it.

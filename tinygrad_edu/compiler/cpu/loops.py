@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir.nodes import IRNode, Shape, View, c_strides
+from ..ir.nodes import LIBRARY_OPS, IRNode, Shape, View, c_strides
 from .elementwise import OPS, cast
 from .ir import BOOL, F32, F64, Register
 from .kernel import Kernel, dot, lanes_for, power_of_two
@@ -16,6 +16,7 @@ from .kernel import Kernel, dot, lanes_for, power_of_two
 # track of what rounding loses.
 _LONGEST_PLAIN_SUM = 256
 _SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide": 2, "sqrt": 2, "power": 300}
+_SLOW_OPS |= dict.fromkeys(LIBRARY_OPS, 200)
 
 
 def _merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

@@ -176,7 +176,8 @@ class Runtime:
         # Giving up the GIL lets other threads run, but costs more than a short program does.
         self.begin_briefly = ctypes.PYFUNCTYPE(number, pointer, ctypes.py_object)(library.address("begin"))
         self.begin = ctypes.CFUNCTYPE(number, pointer, ctypes.py_object)(library.address("begin"))
-        self.run = ctypes.CFUNCTYPE(number, pointer, number, number)(library.address("run"))
+        self.run_address = library.address("run")
+        self.run = ctypes.CFUNCTYPE(number, pointer, number, number)(self.run_address)
         self.repeat = ctypes.CFUNCTYPE(number, pointer, pointer, number)(library.address("repeat"))
         self.pool = threads.Pool(ctypes.CFUNCTYPE(number, pointer, number)(library.address("serve")), self)
 

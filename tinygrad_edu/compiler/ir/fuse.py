@@ -1,13 +1,16 @@
 """Orders the nodes, and groups them into steps. A chain of element-wise nodes becomes one loop, and the values
-inside it never leave the processor's registers."""
+inside it never leave the processor's registers. So does a run of nodes of any kind that have only a few entries."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .loops import can_fail
 from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, squeezed
 from .primitives import ASSUME
 
 _MOST_FUSED = 100  # nodes in one loop; compiling takes more than linear time in this
+_SMALL = 16  # entries
 
 
 @dataclass(eq=False)
@@ -16,6 +19,7 @@ class Task:
 
     nodes: list[IRNode]
     stores: list[IRNode] = field(default_factory=list)  # the nodes that it leaves in memory
+    is_small: bool = False  # all its nodes are small, and they may be of any shapes
 
     @property
     def root(self) -> IRNode:
@@ -31,8 +35,10 @@ class Task:
         return any(map(can_fail, self.nodes))
 
 
-def can_fail(node: IRNode) -> bool:
-    return bool(node.info.can_fail if node.kind == "replay" else node.op == "check")
+def is_small(node: IRNode) -> bool:
+    """Whether the node, and all that it reads, would fit in a few vector registers."""
+    is_simple = node.kind in ("map", "reduce", "product", "transpose", "assemble")
+    return is_simple and all(x.size <= _SMALL for x in (node.view, *node.args))
 
 
 def _is_assumption(node: IRNode) -> bool:
@@ -64,16 +70,31 @@ def _loop_shape(node: IRNode) -> Shape | None:
     return squeezed(node.args[0].shape) if node.kind in ("map", "reduce") else None
 
 
+def _has_room(step: Task, node: IRNode) -> bool:
+    """Whether the small `node` may join `step`. A check stays out of a step that could otherwise write state."""
+    return step.is_small and len(step.nodes) < _MOST_FUSED and (step.can_fail or not can_fail(node))
+
+
 def fuse(nodes: list[IRNode], results: Iterable[IRNode]) -> list[Task]:
-    """Going backwards, each element-wise node joins the first loop that needs it, if that has the same shape."""
+    """Going backwards, each element-wise node joins the first loop that needs it, if that has the same shape.
+
+    A small node joins the first step that needs it, or else the next step to run, if that is made of small nodes.
+    """
     steps: list[Task] = []
-    uses: dict[IRNode, list[tuple[int, View]]] = {node: [] for node in nodes}
+    uses: dict[IRNode, list[tuple[int, View]]] = defaultdict(list)
     kept = set(results)
     for node in reversed(nodes):
         if node.kind in ("input", "constant", "sibling"):
             continue
         first = max((number for number, _ in uses[node]), default=None)
-        if (
+        if is_small(node):
+            homes = [
+                i for i in (first, len(steps) - 1) if i is not None and i >= 0 and _has_room(steps[i], node)
+            ]
+            first = homes[0] if homes else len(steps)
+            steps += [] if homes else [Task([], is_small=True)]
+            steps[first].nodes.insert(0, node)
+        elif (
             first is not None
             and node.kind == "map"
             and _loop_shape(steps[first].root) == squeezed(node.shape)
@@ -84,7 +105,7 @@ def fuse(nodes: list[IRNode], results: Iterable[IRNode]) -> list[Task]:
         else:
             first = len(steps)
             steps.append(Task([node]))
-        if node.kind == "replay":
+        if node.kind in ("replay", "loop"):
             steps[first].stores = node.info.results
         elif node in kept or any(number != first for number, _ in uses[node]):
             steps[first].stores.append(node)

@@ -1,5 +1,6 @@
 """Builds nodes. Asking twice for the same computation gives the same node."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,8 +36,8 @@ def _kind_of_copy(x: View) -> Kind:
 
 
 class Graph:
-    def __init__(self) -> None:
-        self.nodes: list[IRNode] = []
+    def __init__(self, nodes: Iterable[IRNode] = ()) -> None:
+        self.nodes = list(nodes)
         self._known: dict[Any, IRNode] = {}
 
     def add(
@@ -88,7 +89,9 @@ class Graph:
 
     def packed(self, x: View) -> View:
         """`x` in C order, copied only if it has to be."""
-        return x if x.is_whole else self.add(_kind_of_copy(x), "copy", x.shape, x.dtype, (x,))
+        if x.is_whole or not (x.dtype in NATIVE_TYPES and x.size):
+            return x if x.is_whole else self.copy(x)
+        return self.add(_kind_of_copy(x), "copy", x.shape, x.dtype, (x,))
 
     def replay(
         self, name: str, call: Replay, reads: list[View], results: list[Var] | list[View]

@@ -6,8 +6,10 @@ import numpy as np
 from ...engine.containers import leaves, map_leaves
 from . import lower_math, lower_moves, lower_products  # noqa: F401  (importing them registers their lowerings)
 from .graph import Operand, Replay
+from .lower_loops import lower_loop
 from .lowering import LOWERINGS, Decline, Lowered, Multiply, require
 from .nodes import NATIVE_TYPES, View
+from .primitives import LOOP
 from .trace import Call, Var
 
 
@@ -15,12 +17,18 @@ def lower(inputs: list[Var], calls: list[Call], multiply: Multiply) -> Lowered:
     """The graph that computes what `calls` do."""
     graph = Lowered(inputs, multiply)
     with np.errstate(all="ignore"):
-        for call in calls:
-            graph.views.update(zip(call.results, _lower(graph, call), strict=True))
+        _lower_each(graph, calls)
     return graph
 
 
+def _lower_each(graph: Lowered, calls: list[Call]) -> None:
+    for call in calls:
+        graph.views.update(zip(call.results, _lower(graph, call), strict=True))
+
+
 def _lower(graph: Lowered, call: Call) -> list[View]:
+    if call.primitive is LOOP:
+        return lower_loop(graph, call, _lower_each)
     reads = call.reads
     if not reads:
         return [graph.constant(x) for x in leaves(call.function(*call.args, **call.kwargs))]

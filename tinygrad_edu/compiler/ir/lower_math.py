@@ -10,10 +10,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...ops import Function
 from . import primitives as p
 from .lowering import Lowered, lowers, require
-from .nodes import BAD_VALUE, NATIVE_TYPES, WRONG_ASSUMPTION, View
+from .nodes import BAD_VALUE, LIBRARY_OPS, NATIVE_TYPES, WRONG_ASSUMPTION, View
 from .trace import Call, Var
 
 _FLOATS, _WHOLE, _ANY = "f", "biu", "fbiu"  # kinds of dtype
+_HALF_RANGE = 2**62  # of int64
 
 
 def _type_of(arg: Any, view: View) -> Any:
@@ -25,7 +26,13 @@ def _type_of(arg: Any, view: View) -> Any:
 def _promoted(graph: Lowered, call: Call, ufunc: np.ufunc) -> list[View]:
     """The call's arguments, cast to the one dtype that NumPy would compute in."""
     out, views = call.out, [graph.operand(x) for x in call.args]
-    require(not (out.form == "python" and out.dtype.kind == "i"))  # Python's integers never overflow
+    if out.form == "python" and out.dtype.kind == "i":  # Python's integers never overflow, so these must not
+        require(ufunc in (np.add, np.subtract) and not out.random and all(x.dtype == np.int64 for x in views))
+        for x in views:
+            require(x.literal is None or -_HALF_RANGE < x.literal < _HALF_RANGE)
+            if x.literal is None:
+                for test, limit in (("less", _HALF_RANGE), ("greater", -_HALF_RANGE)):
+                    graph.check(graph.map(test, bool, x, graph.constant(limit)), BAD_VALUE)
     types = [_type_of(arg, view) for arg, view in zip(call.args, views)]
     if all(isinstance(kind, type) for kind in types):
         types = [view.dtype for view in views]
@@ -67,6 +74,16 @@ for _kinds, _ufuncs in (
     for _ufunc in _ufuncs:
         _elementwise(_ufunc, _kinds)(_map)
 
+
+def _by_the_c_library(graph: Lowered, call: Call, *views: View) -> View:
+    """NumPy calls it too for float64. For long float32 arrays it has vector code, which does better."""
+    require(call.out.dtype == np.float64 or math.prod(call.out.shape) <= 256)
+    return _map(graph, call, *views)
+
+
+for _name in LIBRARY_OPS:
+    _elementwise(getattr(np, _name), _FLOATS)(_by_the_c_library)
+
 _elementwise(np.positive, _ANY)(lambda graph, call, x: x)
 _elementwise(np.square, _ANY)(lambda graph, call, x: graph.map("multiply", x.dtype, x, x))
 
@@ -107,7 +124,7 @@ def _power(graph: Lowered, call: Call, x: View, exponent: View) -> View:
     elif n in (1, 2, 3, 4):
         result = functools.reduce(functools.partial(graph.map, "multiply", x.dtype), [x] * int(n))
     else:  # the C library's pow takes one number at a time, so on long arrays NumPy is no slower
-        require(max(x.size, exponent.size) <= 64)
+        require(max(x.size, exponent.size) <= 256)
         result = _map(graph, call, x, exponent)
     return _as_in_python(graph, call, result)
 
@@ -181,6 +198,13 @@ def _checked(graph: Lowered, call: Call, values: Any, valid: Any, /, message: st
     require(not call.out.random)  # checks run first, and that would change the order of the draws
     graph.check(graph.operand(valid), BAD_VALUE)
     return graph.operand(values)
+
+
+@lowers(p.NO_NAN)
+def _no_nan(graph: Lowered, call: Call, x: Any, /) -> View:
+    require(not x.random)
+    graph.check(graph.map("equal", bool, graph.operand(x), graph.operand(x)), BAD_VALUE)
+    return graph.constant(True)
 
 
 @lowers(p.ASSUME)

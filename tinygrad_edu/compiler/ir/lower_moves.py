@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from ...engine.containers import leaves
-from ...ops.indexing import ARRAY
+from ...ops.indexing import ARRAY, fill
 from . import primitives as p
 from .lowering import Decline, Lowered, lowers, require
 from .nodes import BAD_VALUE, View
 from .trace import Call, Var
 
-_MOST_PARTS = 4  # each is padded to the full size here; NumPy adds any number in linear time
+_MOST_PADDING = (
+    4096  # entries; past this, NumPy does better, since it touches only the entries that are picked
+)
 
 
 def _require_plain(*options: Any) -> None:
@@ -95,22 +97,28 @@ def _scatter_add(graph: Lowered, call: Call, g: Any, /, *arrays: Any, key: Any, 
         return _assemble(graph, out, [(..., graph.constant(0, out.dtype)), (key, values)])
     require(out.shape and key[0] is ARRAY and _are_whole_axes(key[1:]) and out.dtype.kind == "f")
     numbers = _rows(graph, arrays[0], out.shape[0])
-    values = graph.packed(values.broadcast(numbers.shape + out.shape[1:]))
+    values = graph.packed(graph.cast(values, out.dtype).broadcast(numbers.shape + out.shape[1:]))
     return graph.add("scatter", "scatter", out.shape, out.dtype, (values, numbers))
 
 
 @lowers(p.ADD_PARTS)
 def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]) -> View:
-    require(len(keys) <= _MOST_PARTS)
-    total = graph.operand(inputs[0])
+    """A part that has an array in its key is padded with zeros to the full size. The others are added in place."""
+    out, parts = call.out, [(..., graph.operand(inputs[0]))]
+    padded = sum(ARRAY in key for key in keys.values())
+    require(padded <= 4 or parts[0][1].size <= _MOST_PADDING)
     for i, key in keys.items():
-        part = _scatter_add(graph, call, *inputs[i : i + 1 + key.count(ARRAY)], key=key, shape=call.out.shape)
-        total = graph.map("add", call.out.dtype, total, part)
-    return total
+        value = graph.operand(inputs[i])
+        require(out.dtype.kind == "f" or value.dtype == out.dtype)
+        if ARRAY in key:
+            arrays = inputs[i + 1 : i + 1 + key.count(ARRAY)]
+            key, value = ..., _scatter_add(graph, call, inputs[i], *arrays, key=key, shape=out.shape)
+        parts.append((key, value))
+    return _assemble(graph, out, parts, "add_parts")
 
 
-def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]]) -> View:
-    """An array whose part `[key]` is `view`, for each pair in turn."""
+def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]], op: str = "assemble") -> View:
+    """An array whose part `[key]` is `view`, for each pair in turn. With "add_parts", each is added instead."""
     blank = graph.new("assemble", "assemble", out.shape, out.dtype).view
     places, views = [], []
     for key, view in parts:
@@ -120,19 +128,25 @@ def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]]) -> View:
             raise Decline
         places.append((place.strides, place.offset))
         views.append(graph.cast(view, out.dtype).broadcast(place.shape))
-    return graph.add("assemble", "assemble", out.shape, out.dtype, tuple(views), tuple(places))
+    return graph.add("assemble", op, out.shape, out.dtype, tuple(views), tuple(places))
 
 
 @lowers(p.ASSIGN)
 def _assign(graph: Lowered, call: Call, array: Any, key: Any, value: Any, /) -> View:
     value = graph.operand(value)
     require(call.out.dtype.kind == "f" or value.dtype == call.out.dtype)
-    return _assemble(graph, call.out, [(..., graph.operand(array)), (key, value)])
+    out, row = call.out, key[0] if isinstance(key, tuple) and len(key) == 1 else key
+    if isinstance(row, Var) and not row.shape:  # out[i] = v, where i is known only when the program runs
+        require(len(value.shape) < len(out.shape))
+        numbers = graph.constant(np.arange(out.shape[0]).reshape(-1, *[1] * (len(out.shape) - 1)))
+        chosen = graph.map("equal", bool, numbers, _rows(graph, row, out.shape[0]))
+        return graph.map("where", out.dtype, chosen, graph.cast(value, out.dtype), graph.operand(array))
+    return _assemble(graph, out, [(..., graph.operand(array)), (key, value)])
 
 
 @lowers(p.ASSIGN_OP)
-def _assign_op(graph: Lowered, call: Call, array: Any, value: Any, /, *, key: Any) -> View:
-    return _assign(graph, call, array, key, value)
+def _assign_op(graph: Lowered, call: Call, array: Any, value: Any, /, *arrays: Any, key: Any) -> View:
+    return _assign(graph, call, array, fill(key, arrays), value)
 
 
 def _axes_before(out: Var, arrays: Any, axis: Any) -> tuple[slice, ...]:

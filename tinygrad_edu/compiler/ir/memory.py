@@ -6,6 +6,7 @@ import numpy as np
 
 from .fuse import Task, fuse, order
 from .graph import Graph
+from .loops import trim
 from .nodes import IRNode, View
 
 ALIGNMENT = 64
@@ -27,7 +28,9 @@ def _safe_in_place(
     if writer <= last_failing or (readers and readers[-1] > writer):
         return False
     step = steps[writer]
-    return all(step.root.kind == "map" and view.is_whole for view in step.reads if view.node is old)
+    return step.is_small or all(
+        step.root.kind == "map" and view.is_whole for view in step.reads if view.node is old
+    )
 
 
 class Plan:
@@ -38,10 +41,10 @@ class Plan:
         results: dict[IRNode, Output] = {}
         for output in outputs:
             node = output.view.node
-            if not output.view.is_whole or node.kind in ("input", "constant") or node in results:
+            if not output.view.is_whole or node.kind == "constant" or node in self.slots or node in results:
                 node = graph.copy(output.view).node
             results[node] = output
-        self.steps = fuse(order(graph.nodes, results), results)
+        self.steps = fuse(order(trim(graph.nodes, results)[0], results), results)
 
         writers = {node: i for i, step in enumerate(self.steps) for node in step.stores}
         last_failing = max((i for i, step in enumerate(self.steps) if step.can_fail), default=-1)

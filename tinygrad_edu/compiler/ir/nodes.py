@@ -15,10 +15,12 @@ Kind: TypeAlias = Literal[
     "product",  # a matrix product; info: the Tile
     "transpose",  # a copy, in C order, of a matrix that is stored by columns
     "assemble",  # each argument copied to one part of the result; info: (strides, offset) of each part
+    # With the op "add_parts", each argument after the first is added to its part instead.
     "gather",  # rows of a table: table[rows]
     "scatter",  # zeros, with rows added in: np.add.at(zeros, rows, values)
     "replay",  # a call left to NumPy; info: the Replay
-    "sibling",  # a second or later result of the replay that is its argument
+    "sibling",  # a second or later result of the replay, or any result of the loop, that is its argument
+    "loop",  # a scan; info: the Scan
 ]
 NATIVE_TYPES = frozenset(
     map(
@@ -26,6 +28,11 @@ NATIVE_TYPES = frozenset(
         ["float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"],
     )
 )
+# NumPy's names for the `map` ops that call the C library, one entry at a time.
+LIBRARY_OPS = (
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "arcsinh", "arccosh", "arctanh",
+    "hypot", "cbrt", "exp2", "log2", "log10",
+)  # fmt: skip
 
 # What the machine code returns.
 DONE, MISFIT, OVERLAP, BAD_VALUE, WRONG_ASSUMPTION = range(5)

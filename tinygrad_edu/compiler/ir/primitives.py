@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...ops import Function, indexing, losses, windows, writing
-from .replays import as_array_of, assigned, assume, method
+from .replays import as_array_of, assigned, assume, method, no_nan
 from .trace import Primitive
 
 DECLARED: dict[int, Primitive] = {}  # by the id of each function
@@ -92,6 +92,9 @@ DOT = declare("dot", np.dot, method("dot"))
 # Checks.
 ASSUME = declare("assume", assume, is_check=True)
 CHECKED = declare("checked", losses.checked.forward, is_check=True, is_whole_op=True)
+NO_NAN = declare("no NaN", no_nan, is_check=True)
+
+LOOP = Primitive("loop")
 
 # Calls that the tracer has to treat with care.
 declare("draw", *map(method, ("random", "standard_normal", "permutation")), shaped_by_numbers=True)

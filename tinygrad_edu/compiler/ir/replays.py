@@ -16,6 +16,13 @@ def assume(value: Any, expected: Any) -> bool:
     return bool(same_bits(np.asarray(value), np.asarray(expected)))
 
 
+def no_nan(x: Array) -> bool:
+    """The call that stops a compiled function if `x` holds a NaN, so that the plain function runs instead."""
+    if np.isnan(x).any():
+        raise FloatingPointError
+    return True
+
+
 def assigned(array: Array, key: Any, value: Any) -> Array:
     """`array` as it would be after `array[key] = value`."""
     array = array.copy()

@@ -68,7 +68,7 @@ class Call:
 
     primitive: Primitive
     label: str  # what messages call it; nothing else depends on this
-    function: Function
+    function: Any  # for a loop, its Body
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     results: list[Var]
@@ -88,6 +88,20 @@ class Call:
         return self.primitive.can_fail and not (
             self.function is self.primitive.ufunc and self.out.dtype.kind == "f"
         )
+
+
+class Body:
+    """The function of a LOOP call, whose arguments are the lists (init, xs, what the body reads from outside).
+
+    Given `carried` and `rows`, one step makes `calls`, and gives `new` and `ys`. These last may hold constants.
+    The call's results are the last carry, and then the stacked ys.
+    """
+
+    def __init__(
+        self, calls: list[Call], carried: Any, rows: Any, new: Any, ys: Any, length: int, reverse: bool
+    ) -> None:
+        self.calls, self.length, self.reverse = calls, length, reverse
+        self.carried, self.rows, self.new, self.ys = carried, rows, new, ys
 
 
 def is_array(x: Any) -> bool:

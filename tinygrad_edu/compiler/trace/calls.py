@@ -125,7 +125,7 @@ def _value(x: Any) -> Any:
     return value_of(x) if is_traced(x) else x
 
 
-def _recorded(x: Any) -> Any:
+def as_argument(x: Any) -> Any:
     """What a Call holds for the argument `x`."""
     if is_traced(x) and not var_of(x).constant:
         return var_of(x)
@@ -205,7 +205,7 @@ def _record_pure(
                 )
                 output._view_of = output._view_of or ViewOf(base, var_of(base), *how, args, kwargs)
     if not constant:
-        inputs = _map(_recorded, (args, kwargs))
+        inputs = _map(as_argument, (args, kwargs))
         recording.add(Call(primitive, label, function, inputs[0], inputs[1], [x._var for x in outputs]))
     return rebuild(result, outputs)
 

@@ -16,8 +16,9 @@ from ...engine.containers import leaves
 from ...engine.mode import switched
 from ...engine.state import GRADIENT, Listener, listening
 from ...ops import Function
+from ...transforms.loop_tracing import compiler
 from ..errors import NotYet, RunPlain, TraceError
-from ..ir.trace import Var, is_array
+from ..ir.trace import Body, Call, Var, is_array
 from ..state.attributes import Holder
 from ..state.inspection import OUTSIDE_BUILTINS, SCIENTIFIC, is_value, package_of
 from ..state.places import MISSING, Attribute, Place, TupleItem
@@ -25,6 +26,7 @@ from ..state.walk import Walk
 from .calls import base_of, is_traced, value_of, var_of
 from .contents import Contents, keeps_nothing
 from .handlers import watching_handlers
+from .loops import TracedLoop, code_of
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .recording import Recording
 from .stand_ins import BUILTINS, USE_A_GENERATOR, StandIn, Untraceable, stand_in
@@ -45,19 +47,20 @@ class Input:
 class Capture:
     """One trace of the function that `walk` was made for: its `inputs`, `calls`, `writes` and `result`."""
 
-    def __init__(self, walk: Walk) -> None:
+    def __init__(self, walk: Walk, unrolled: dict[Any, str]) -> None:
         self.walk, self.guards = walk, walk.guards
         self.inputs: list[Input] = []
         self.writes: dict[Place, Recipe] = {}
         self.gradients_found: dict[Place, bool] = {}  # for each gradient that it read, whether there was one
         self.edits: list[tuple[str, str]] = []  # the source for each tensor that it edited in place, and how
-        self._recording = Recording(self._check_callbacks)
+        self._recording = Recording(self._check_callbacks, unrolled)
         self._tracers: dict[int, tuple[Tracer, Input]] = {}
         self._watches: list[tuple[Listener, Place, Place]] = []
         self._expected = dict(walk.found)  # what each place holds if the function leaves it alone
         with ExitStack() as undo:
             undo.callback(self._finish)
             undo.callback(Contents(walk).restore)
+            undo.callback(compiler.reset, compiler.set(self._loop))
             self._swap_in(undo)
             self._contents = Contents(walk)
             returned = self._run()
@@ -135,6 +138,12 @@ class Capture:
             self._expected[flag] = flag.get()
         self._watches.append((Listener(tensor, first_read), array, place))
         return self._watches[-1][0]
+
+    def _loop(self, f: Function, length: int, reverse: bool) -> TracedLoop | None:
+        """What traces one step of a scan, unless it has to run as a Python loop."""
+        if self._recording.active and code_of(f) not in self._recording.unrolled:
+            return TracedLoop(self._recording, self.walk, f, length, reverse)
+        return None
 
     def _run(self) -> Any:
         recording = self._recording
@@ -248,9 +257,16 @@ class Capture:
                 return x.shape, x.dtype, hash(x.tobytes())
             return repr(x) if is_value(x) else type(x)
 
-        calls = [(call.primitive, call.label, call.args, call.kwargs, call.results) for call in self.calls]
+        calls = list(map(_spelled_out, self.calls))
         inputs = [(given.var, given.mutated) for given in self.inputs]
         return list(map(describe, leaves((inputs, calls, self.result, [*self.writes.values()]))))
+
+
+def _spelled_out(call: Call) -> Any:
+    """All that there is to a call, in tuples and lists."""
+    body = call.function
+    inside = vars(body) | {"calls": list(map(_spelled_out, body.calls))} if isinstance(body, Body) else None
+    return call.primitive, call.label, call.args, call.kwargs, call.results, inside
 
 
 def _may_draw_unseen(walk: Walk) -> bool:

@@ -10,13 +10,24 @@ from ..errors import RunPlain, TraceError
 from ..ir.trace import Call
 
 MAX_CALLS = 20_000
+_USE_SCAN = """A Python loop is traced step by step, but te.scan is traced once. In place of
+
+    for x in xs:
+        state = update(state, x)
+
+write
+
+    state, _ = te.scan(lambda state, x: (update(state, x), None), state, xs)"""
 
 
 class Recording:
     """What the tracers of one run share."""
 
-    def __init__(self, check_callbacks: Callable[[str, list[Function]], None]) -> None:
+    def __init__(
+        self, check_callbacks: Callable[[str, list[Function]], None], unrolled: dict[Any, str]
+    ) -> None:
         self.calls: list[Call] = []
+        self.unrolled = unrolled  # by the code of its function, why a scan has to be traced step by step
         self.check_callbacks = check_callbacks  # told of the user's functions that a replayed call will run
         self.failure: Exception | None = None  # kept here too, in case the function swallows the exception
         self.thread: int | None = threading.get_ident()  # None once the run is over
@@ -65,7 +76,10 @@ class Recording:
     def add(self, call: Call) -> None:
         """Note a call."""
         if len(self.calls) >= MAX_CALLS:
-            self.decline(f"it makes more than {MAX_CALLS:,} NumPy calls")
+            causes = [
+                f"A te.scan was traced step by step, since {reason}" for reason in self.unrolled.values()
+            ]
+            self.decline(f"it makes more than {MAX_CALLS:,} NumPy calls. {'. '.join(causes) or _USE_SCAN}")
         self.calls.append(call)
 
     def finish(self) -> list[Call]:

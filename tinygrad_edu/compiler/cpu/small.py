@@ -1,0 +1,93 @@
+"""The kernel for a run of small arrays. Each is one vector, so indexing, stacking and transposing only move lanes."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..ir.nodes import IRNode, View
+from .elementwise import OPS, cast
+from .ir import Register
+from .kernel import Kernel
+
+
+def _positions(view: View) -> np.ndarray:
+    """For each entry of the view, its number in the node."""
+    return sum((i * stride for i, stride in zip(np.indices(view.shape), view.strides)), np.array(view.offset))
+
+
+def _pick(vector: Register, lanes: np.ndarray) -> Register:
+    return vector.shuffle(lanes.ravel().tolist())
+
+
+class SmallArrays(Kernel):
+    """Computes `nodes` with no loop. It writes `stores` after all its reads, so any input may be overwritten."""
+
+    def __init__(self, nodes: list[IRNode], stores: Sequence[IRNode]) -> None:
+        super().__init__()
+        self._nodes: dict[IRNode, Register] = {}
+        self._views: dict[View, Register] = {}
+        for node in nodes:
+            if node.op == "check":
+                self.leave_if((~self._get(node.args[0])).any(), node.info)
+            else:
+                self._nodes[node] = getattr(self, f"_{node.kind}")(node)
+        for node in stores:
+            self.store(self._nodes[node], self.pointer(node.view))
+        self.cycles = 2.0 * len(nodes)
+
+    def _get(self, view: View) -> Register:
+        """The view's entries, in C order."""
+        if view not in self._views:
+            self._views[view] = self._fetch(view)
+        return self._views[view]
+
+    def _fetch(self, view: View) -> Register:
+        node = view.node
+        if view.literal is not None:
+            return self.constant(view.literal, view.dtype, view.size)
+        if node in self._nodes:
+            return _pick(self._nodes[node], _positions(view))
+        pointer, positions = self.pointer(view), (_positions(view) - view.offset).ravel().tolist()
+        if 0 == min(positions) <= max(positions) < view.size:
+            return self.load(pointer, view.dtype, 0, max(positions) + 1).shuffle(positions)
+        return self.vector([self.load(pointer, view.dtype, i) for i in positions], view.size)
+
+    def _map(self, node: IRNode) -> Register:
+        args = [self._get(view) for view in node.args]
+        return cast(args[0], node.dtype) if node.op == "cast" else OPS[node.op](*args)
+
+    _transpose = _map
+
+    def _reduce(self, node: IRNode) -> Register:
+        """Put the reduced axes first, and combine the two halves until one row is left."""
+        (view,), combine, width = node.args, OPS[node.op], node.size
+        lanes = np.moveaxis(np.arange(view.size).reshape(view.shape), node.info, range(len(node.info)))
+        vector, odd = _pick(self._get(view), lanes), []
+        while half := vector.lanes // width // 2 * width:
+            if vector.lanes > 2 * half:
+                odd.append(vector.shuffle(range(2 * half, vector.lanes)))
+            vector = combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
+        return functools.reduce(combine, odd, vector)
+
+    def _product(self, node: IRNode) -> Register:
+        """For each k, add column k of A times row k of B."""
+        a, b = node.args
+        rows, columns = np.indices(node.shape)
+        total = self.constant(0, node.dtype, node.size)
+        for k in range(a.shape[1]):
+            left, right = rows * a.shape[1] + k, k * b.shape[1] + columns
+            total = _pick(self._get(a), left).call("fmuladd", _pick(self._get(b), right), total)
+        return total
+
+    def _assemble(self, node: IRNode) -> Register:
+        total = self.constant(0, node.dtype, node.size)
+        for number, (view, place) in enumerate(zip(node.args, node.info)):
+            targets = _positions(View(node, view.shape, *place)).ravel().tolist()
+            sources = {target: lane for lane, target in enumerate(targets)}
+            part = self._get(view).shuffle([sources.get(i, 0) for i in range(math.prod(node.shape))])
+            if number and node.op == "add_parts":
+                part = OPS["add"](total, part)
+            total = part.shuffle([i if i in sources else node.size + i for i in range(node.size)], total)
+        return total
