@@ -20,7 +20,7 @@ def _assign(x: Array, v: Array, *arrays: Array, key: Key, in_place: bool = False
 
 def _surviving(x: Array, arrays: Sequence[Array], key: Key) -> Array | None:
     """Which of the written entries stay. Where a position is given twice, NumPy keeps the last. None means all."""
-    if all(positions.dtype == bool for positions in arrays):
+    if all(positions.dtype == bool or not positions.ndim for positions in arrays):
         return None
     board = np.zeros(x.shape, int, like=arrays[0])
     picked = index(board, *arrays, key=key)
