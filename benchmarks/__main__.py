@@ -16,13 +16,14 @@ import sys
 import time
 from pathlib import Path
 
-from . import classifier, general, gpu, growth, importing, scalars, steps, transforms
+from . import classifier, general, gpu, growth, importing, networks, scalars, steps, transforms
 from .engines import ENGINES
 from .report import Report, machine
 
 PARTS = {
     "steps": steps.standard,
     "compile": steps.compiling,
+    "networks": networks.run,
     "grad": general.run,
     "transforms": transforms.run,
     "growth": growth.run,
