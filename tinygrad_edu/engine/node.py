@@ -1,6 +1,8 @@
 """The core's node, with the notes that the engine keeps on it and the ways in which its `pull` differs."""
 
 import functools
+import itertools
+import math
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -15,6 +17,18 @@ from .partial import Partial
 _MANY = 10_000  # NumPy adds rows one by one, and in float32 a million of them lose 1%
 _SCALAR, _SCALARS = np.float64, (np.float64, np.float32)
 _ones = functools.lru_cache(maxsize=16)(np.ones)
+
+
+def _summed_by_products(part: Array, shape: tuple[int, ...]) -> Array:
+    """Part of the way from a gradient with many axes to one of `shape`, in the usual cases."""
+    if shape == part.shape[-1:]:  # a bias, added at each step of each sequence
+        return part.reshape(math.prod(part.shape[:-1]), *shape)
+    n = len([*itertools.takewhile(lambda length: length == 1, reversed(shape))])  # as in (channels, 1, 1)
+    count = math.prod(part.shape[part.ndim - n :])
+    if not 1 < count < _MANY or part.dtype.char == "e":
+        return part
+    sums = part.reshape(*part.shape[:-n], count) @ _ones(count, part.dtype)
+    return sums.reshape(*sums.shape, *shape[-n:])
 
 
 class TensorNode(Node):
@@ -52,6 +66,8 @@ class TensorNode(Node):
             return part
         if part.dtype.kind == "c" != value.dtype.kind:  # a real input can move only along the real axis
             part = np.real(part)
+        if type(part) is np.ndarray and part.ndim > 2:
+            part = _summed_by_products(part, shape)
         if type(part) is np.ndarray and part.ndim == 2 and part.shape[1:] == shape and len(part) < _MANY:
             part = _ones(len(part), part.dtype).dot(part)  # as a product, this sum is 5 times quicker
             if part.dtype is value.dtype:

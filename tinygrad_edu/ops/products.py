@@ -60,8 +60,10 @@ matmul = NUMPY[np.matmul] = primitive(
 
 def _times(a: Array, b: Array) -> Array:
     """a @ b, where b is a matrix. For small or thin ones, `dot` is up to three times quicker."""
-    plain = type(a) is type(b) is np.ndarray and a.ndim == 2 and a.size > 1 and b.size > 1
-    return a.dot(b) if plain else a @ b
+    if not (type(a) is type(b) is np.ndarray and a.ndim >= 2 and a.size > 1 and b.size > 1):
+        return a @ b
+    # NumPy would multiply a stack one matrix at a time.
+    return a.dot(b) if a.ndim == 2 else (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])
 
 
 def _linear(x: Array, weight: Array, bias: Array = None) -> Array:
