@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import tinygrad_edu as te
-from tinygrad_edu.ops import devices, losses, normal, products, windows
+from tinygrad_edu.ops import devices, gates, losses, normal, products, windows
 from tinygrad_edu.ops.registry import ACTIVATIONS
 
 POSITIVE, UNIT, ABOVE_ONE = (0.3, 3.0), (-0.9, 0.9), (1.2, 4.0)
@@ -263,6 +263,7 @@ WINDOWS = [
     Case(
         "overlap_add", lambda x: windows.overlap_add(x, lengths=(8,), stride=(2,), dilation=(2,)), "(m,2,3)"
     ),
+    Case("split_gates", lambda x: joined(gates.split_gates(x, count=3)[::2]), "(m,6)", native=True),
     Case("first_max", lambda x: windows.first_max(x, axis=(1,), keepdims=False), "(b,m,n)", native=True),
 ]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.tensor import as_tensor
 from ..ops.activations import relu, sigmoid, tanh
+from ..ops.gates import split_gates
 from ..ops.products import linear
 from ..ops.reductions import in_dtype
 from ..transforms import scan
@@ -23,6 +24,7 @@ class _Recurrent(Module):
 
     gates = 1  # how many blocks of `hidden_size` rows each weight has
     states = 1  # how many arrays the state has; the first is the output, h
+    joins_biases = True  # whether only the sum of the two biases matters
 
     def __init__(
         self,
@@ -53,25 +55,22 @@ class _Recurrent(Module):
                     setattr(self, name, Parameter(rng.uniform(-bound, bound, shape), dtype=dtype, name=name))
         self.dropout = Dropout(dropout, rng) if dropout else None
 
-    def _cell(self, from_x: Any, from_h: Any, *state: Any) -> tuple[Any, ...]:
-        """The next state, given x W_ihᵀ + b_ih and h W_hhᵀ + b_hh. Each has a row for each example."""
+    def _cell(self, from_x: Any, w_hh: Any, b_hh: Any, *state: Any) -> tuple[Any, ...]:
+        """The next state. `from_x` is x W_ihᵀ + b_ih, and if `joins_biases`, it includes b_hh too."""
         raise NotImplementedError
-
-    def _blocks(self, z: Any) -> list[Any]:
-        """The columns of `z` that belong to each gate."""
-        return [z[..., i * self.hidden_size : (i + 1) * self.hidden_size] for i in range(self.gates)]
 
     def _run(self, x: Any, state: tuple[Any, ...], suffix: str) -> tuple[Any, Any]:
         """One layer in one direction. Returns the last state, and h at every step."""
-        kinds = ("weight", "bias") if self.bias else ("weight",)
-        of_x, of_h = ([getattr(self, f"{kind}_{side}{suffix}") for kind in kinds] for side in ("ih", "hh"))
+        w_ih, w_hh = (getattr(self, f"weight_{side}{suffix}") for side in ("ih", "hh"))
+        b_ih, b_hh = (getattr(self, f"bias_{side}{suffix}") if self.bias else 0.0 for side in ("ih", "hh"))
+        # The inputs do not depend on the state, so one product serves every step.
+        from_xs = linear(x, w_ih, b_ih + b_hh if self.joins_biases else b_ih)
 
         def step(state: tuple[Any, ...], from_x: Any) -> tuple[Any, Any]:
-            state = self._cell(from_x, linear(state[0], *of_h), *state)
+            state = self._cell(from_x, w_hh, b_hh, *state)
             return state, state[0]
 
-        # The inputs do not depend on the state, so one product serves every step.
-        return scan(step, state, linear(x, *of_x), reverse=suffix.endswith("reverse"))
+        return scan(step, state, from_xs, reverse=suffix.endswith("reverse"))
 
     def forward(self, x: Any, hx: Any = None) -> Any:
         """`(output, last state)`. `hx` is the first state, with the shape of the last; by default it is zeros."""
@@ -148,20 +147,23 @@ class RNN(_Recurrent):
         )
         self.nonlinearity = nonlinearity
 
-    def _cell(self, from_x: Any, from_h: Any, *state: Any) -> tuple[Any, ...]:
-        return ((tanh if self.nonlinearity == "tanh" else relu)(from_x + from_h),)
+    def _cell(self, from_x: Any, w_hh: Any, b_hh: Any, *state: Any) -> tuple[Any, ...]:
+        z = linear(state[0], w_hh, from_x)  # h W_hhᵀ + from_x
+        return (tanh(z) if self.nonlinearity == "tanh" else relu(z),)
 
 
 class GRU(_Recurrent):
     """The gated recurrent unit: gates decide how much of h to read, and how much to keep. It is used as `RNN` is."""
 
-    gates = 3
+    gates, joins_biases = 3, False
 
-    def _cell(self, from_x: Any, from_h: Any, *state: Any) -> tuple[Any, ...]:
-        (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = self._blocks(from_x), self._blocks(from_h)
+    def _cell(self, from_x: Any, w_hh: Any, b_hh: Any, *state: Any) -> tuple[Any, ...]:
+        (h,) = state
+        x_reset, x_keep, x_new = split_gates(from_x, count=3)
+        h_reset, h_keep, h_new = split_gates(linear(h, w_hh, b_hh), count=3)
         reset, keep = sigmoid(x_reset + h_reset), sigmoid(x_keep + h_keep)
         new = tanh(x_new + reset * h_new)
-        return (new + keep * (state[0] - new),)
+        return (new + keep * (h - new),)
 
 
 class LSTM(_Recurrent):
@@ -172,7 +174,8 @@ class LSTM(_Recurrent):
 
     gates, states = 4, 2
 
-    def _cell(self, from_x: Any, from_h: Any, *state: Any) -> tuple[Any, ...]:
-        write, forget, new, show = self._blocks(from_x + from_h)
-        c = sigmoid(forget) * state[1] + sigmoid(write) * tanh(new)
+    def _cell(self, from_x: Any, w_hh: Any, b_hh: Any, *state: Any) -> tuple[Any, ...]:
+        h, c = state
+        write, forget, new, show = split_gates(linear(h, w_hh, from_x), count=4)  # of h W_hhᵀ + from_x
+        c = sigmoid(forget) * c + sigmoid(write) * tanh(new)
         return sigmoid(show) * tanh(c), c

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     fft,
     flat,
     index_batching,
+    gates,
     indexing,
     joining,
     linalg,

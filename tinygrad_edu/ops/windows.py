@@ -45,11 +45,18 @@ def _overlap_add(x: Array, lengths: Sizes, stride: Sizes, dilation: Sizes) -> Ar
     """From windows of shape (..., *size, *places), the array of shape (..., *lengths) in which they are added up."""
     n = len(lengths)
     size, reach = x.shape[-2 * n : -n], spans(x.shape[-n:], stride)
-    total: Array = np.zeros((*x.shape[: -2 * n], *lengths), x.dtype, like=x)
+    whole = [slice(None)] * n
+    # The total is laid out in memory as the windows are, so that the loop runs through both in step.
+    total = np.zeros_like(x[..., *[0] * n, *whole], shape=(*x.shape[: -2 * n], *lengths))
+    overlapping = any(span > s for span, s in zip(spans(size, dilation), stride))
     for entry in itertools.product(*map(range, size)):  # the same entry of every window, all at once
-        places = (slice(i * d, i * d + r, s) for i, d, r, s in zip(entry, dilation, reach, stride))
-        target = total[..., *places]
-        target += x[..., *entry, *[slice(None)] * n]
+        target = total[
+            ..., *(slice(i * d, i * d + r, s) for i, d, r, s in zip(entry, dilation, reach, stride))
+        ]
+        if overlapping:
+            target += x[..., *entry, *whole]
+        else:  # copying is twice as quick
+            target[...] = x[..., *entry, *whole]
     return total
 
 
