@@ -36,9 +36,10 @@ def _windows(x: Array, size: Sizes, stride: Sizes, dilation: Sizes) -> Array:
         for length, span, s in zip(x.shape[-n:], spans(size, dilation), stride)
     ]
     jumps = [jump * step for jump, step in zip(x.strides[-n:] * 2, (*dilation, *stride))]  # in bytes
-    # CuPy has sliding_window_view too, but that one waits for the GPU.
-    as_strided = (np if device_of(x) == "cpu" else load_cupy()).lib.stride_tricks.as_strided
-    return as_strided(x, (*x.shape[:-n], *size, *places), (*x.strides[:-n], *jumps))
+    shape, strides = (*x.shape[:-n], *size, *places), (*x.strides[:-n], *jumps)
+    if device_of(x) == "cuda":  # CuPy has sliding_window_view too, but that one waits for the GPU
+        return load_cupy().lib.stride_tricks.as_strided(x, shape, strides)
+    return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
 
 
 def _overlap_add(x: Array, lengths: Sizes, stride: Sizes, dilation: Sizes) -> Array:
