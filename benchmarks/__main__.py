@@ -47,7 +47,13 @@ def arguments() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     add("--random", type=int, metavar="SEED", help="time steps on drawn workloads")
     add("--draws", type=positive, default=10, help="how many to draw (10)")
-    add("-w", "--workloads", nargs="+", metavar="NAME", help="only these: tiny, moons, digits, mnist, wide")
+    add(
+        "-w",
+        "--workloads",
+        nargs="+",
+        metavar="NAME",
+        help="only these, such as digits; in networks, such as lenet",
+    )
     add(
         "-e",
         "--engines",

@@ -8,6 +8,7 @@ from .architectures import NAMED, draw
 from .engines import THREADS
 from .processes import fresh, interleave, peak_memory, seconds, typical, worker
 from .report import duration, number
+from .steps import chosen
 
 # For each named network, the targets: compiled over the quicker peer, and plain over PyTorch.
 TARGETS = {"lenet": (3, 0.35), "convnet": (1.5, 0.3), "gpt": (2, 0.7), "lstm": (2, 0.4)}
@@ -108,24 +109,26 @@ def compare(report, network, rounds: int) -> dict:
 
 def run(report, args) -> None:
     """The four named networks, and one drawn network of each kind."""
-    networks = [*NAMED, *draw(np.random.default_rng(args.random or 0))]
-    networks = [network for network in networks if not args.workloads or network.name in args.workloads]
+    networks = chosen([*NAMED, *draw(np.random.default_rng(args.random or 0))], args.workloads)
     rows = {}
     for network in networks:
         plain, compiled, torch, jax = (results := compare(report, network, args.rounds)).values()
         cells = {name: duration(figures["step"]) for name, figures in results.items()}
-        compiled_target, plain_target = TARGETS.get(network.name, (None, None))
-        for label, ratio, target, at_most in (
-            ("te.jit over the quicker peer", min(torch["step"], jax["step"]) / compiled["step"], compiled_target, False),
-            ("plain over PyTorch", torch["step"] / plain["step"], plain_target, False),
-            ("first te.jit step: time over JAX's", compiled["first"] / jax["first"], 0.5, True),
-            ("our peak memory over PyTorch's", max(plain["peak"], compiled["peak"]) / torch["peak"], 1, True),
-        ):  # fmt: skip
-            cells[label] = (
-                report.score(f"{label}, {network.name}", ratio, target, at_most)
-                if target
-                else f"{number(ratio)}×"
-            )
+        speeds = {
+            "te.jit step: speed over the quicker peer": min(torch["step"], jax["step"]) / compiled["step"],
+            "plain step: speed over PyTorch": torch["step"] / plain["step"],
+        }
+        costs = {
+            "first te.jit step: time over JAX's": (compiled["first"] / jax["first"], 0.5),
+            "our peak memory over PyTorch's": (max(plain["peak"], compiled["peak"]) / torch["peak"], 1),
+        }
+        cells |= {
+            label: f"{number(ratio)}×" for label, ratio in speeds.items()
+        }  # a drawn network has no targets
+        for (label, ratio), target in zip(speeds.items(), TARGETS.get(network.name, ())):
+            cells[label] = report.score(f"{label}, {network.name}", ratio, target)
+        for label, (ratio, target) in costs.items():
+            cells[label] = report.score(f"{label}, {network.name}", ratio, target, at_most=True)
         for label, cell in cells.items():
             rows.setdefault(label, {})[network.name] = cell
     note = (
