@@ -24,6 +24,11 @@ LOSSES = {
     "classes": (nn.cross_entropy, np.array([2, 0]), np.array([3, 0])),
     "negative": (nn.cross_entropy, np.array([2, 0], np.int8), np.array([-1, 0], np.int8)),
     "floats": (nn.cross_entropy, np.array([2.0, 0]), np.array([1.5, 0])),
+    "options": (
+        lambda z, y: nn.cross_entropy(z, y, weight=[1, 2, 3], ignore_index=-1, label_smoothing=0.1),
+        np.array([2, -1]),
+        np.array([3, -1]),
+    ),
     "rows": (nn.cross_entropy, ROWS, ROWS / 2),
 }
 

@@ -37,6 +37,12 @@ def test_two_derivatives_are_right_and_the_dtype_is_kept(name):
         assert out.dtype == x.grad.dtype == dtype
 
 
+@pytest.mark.parametrize("name", ["Conv2d", "ConvTranspose2d", "MaxPool2d", "AvgPool2d", "GRU", "attention"])
+def test_vmap_gives_each_examples_gradient(name):
+    gradient = te.grad(lambda x: np.sin(LAYERS[name](dtype=np.float64, rng=0)(x)).sum())
+    assert_allclose(te.vmap(gradient)(np.stack([X, X**2])), [gradient(X), gradient(X**2)], atol=1e-12)
+
+
 @every_network
 def test_fit_learns_the_same_plain_and_compiled(build, data):
     models = build(noisy=True), build(noisy=True)

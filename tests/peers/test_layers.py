@@ -230,6 +230,19 @@ def test_transformer_layer(draw, rng, compiled, name):
     assert_same(*layers, compiled, x, **masks(draw, rng, names, batch, heads, steps, steps, True))
 
 
+@for_layers("cross_entropy")
+def test_options_of_the_cross_entropy(draw, rng, compiled, name):
+    z, labels = rng.standard_normal((6, 4)), rng.integers(4, size=6)
+    options = {"reduction": draw(st.sampled_from(["mean", "sum", "none"]))}
+    options |= {"weight": rng.random(4)} if draw(FLAG) else {}
+    options |= {"label_smoothing": draw(st.sampled_from([0.0, 0.1, 1.0]))}
+    if has_rows := draw(FLAG):
+        labels = rng.dirichlet(np.ones(4), 6)
+    if not has_rows and draw(FLAG):
+        labels[0], labels[2::3] = 0, options.setdefault("ignore_index", draw(st.sampled_from([-100, 2])))
+    assert_same(nn.cross_entropy, torch.nn.functional.cross_entropy, compiled, z, target=labels, **options)
+
+
 def test_a_file_of_every_layers_weights_goes_to_pytorch_and_back(tmp_path):
     def build(library):
         return library.Sequential(

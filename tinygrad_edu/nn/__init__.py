@@ -18,7 +18,14 @@ from .activations import (
 from .attention import MultiheadAttention, scaled_dot_product_attention
 from .convolution import Conv1d, Conv2d, ConvTranspose2d
 from .layers import Dropout, Embedding, Linear, Sequential
-from .losses import binary_cross_entropy, binary_cross_entropy_with_logits, cross_entropy, mse_loss, penalty
+from .losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    mse_loss,
+    one_hot,
+    penalty,
+)
 from .mlp import MLP
 from .module import Buffer, Module, Parameter
 from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
@@ -69,6 +76,7 @@ __all__ = [
     "cross_entropy",
     "init",
     "mse_loss",
+    "one_hot",
     "penalty",
     "scaled_dot_product_attention",
 ]

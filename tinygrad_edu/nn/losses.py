@@ -12,7 +12,8 @@ from ..ops import Array, as_array
 from ..ops.activations import log_softmax_op
 from ..ops.devices import nan_where_invalid, transfer
 from ..ops.losses import log_loss, logistic_loss
-from ..ops.reductions import average, total
+from ..ops.reductions import average, in_dtype, total, widened
+from ..ops.selection import keep
 from .labels import cannot_wait, checked, class_numbers, probabilities
 
 
@@ -151,16 +152,68 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
     return nan_where_invalid(rows, labels < classes) if cannot_wait(labels) else rows
 
 
-def cross_entropy(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
+def one_hot(labels: Any, num_classes: int = -1, dtype: Any = np.int64) -> Tensor:
+    """For each class number, a row with 1 in that place and 0 elsewhere. By default, the largest is the last class."""
+    labels = as_array(plain(labels, "the labels"))
+    classes = int(labels.max()) + 1 if num_classes == -1 else num_classes
+    numbers = as_array(class_numbers(labels, classes))
+    return Tensor(numbers[..., None] == np.arange(classes, like=numbers), dtype=dtype)
+
+
+def _adjusted_cross_entropy(
+    z: Tensor, target: Any, reduction: str, weight: Any, ignore_index: int | None, smoothing: float
+) -> Any:
+    """Each option only changes the target's row, y, in -Σ y log p."""
+    target, classes = _target(target), z.shape[-1]
+    has_rows = target.shape == z.shape and classes > 1
+    if not 0 <= smoothing <= 1:
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {smoothing}")
+    if has_rows and ignore_index is not None:
+        raise ValueError("ignore_index needs class numbers as the target, not rows of probabilities")
+    weight = 1 if weight is None else _like(_target(weight), z)
+    if type(weight) is not int and weight.shape != (classes,):
+        raise ValueError(f"weight needs one number for each class: shape ({classes},), not {weight.shape}")
+
+    y = class_probabilities(
+        z, target if ignore_index is None else np.where(target == ignore_index, 0, target)
+    )
+    losses = log_loss(log_softmax_op(z, axis=-1), (y * (1 - smoothing) + smoothing / classes) * weight)
+    if has_rows or losses.size == 0:
+        return _reduce(losses, reduction)
+    counts = (y * weight).sum(axis=-1)  # how much each example counts in the mean: the weight of its class
+    if ignore_index is not None:
+        counted = transfer(as_array(target != ignore_index).reshape(losses.shape), device=z.device)
+        losses, counts = keep(losses, counted), keep(counts, counted)
+    if reduction != "mean":
+        return _reduce(losses, reduction)
+    count = widened(counts).sum()
+    return in_dtype(widened(losses).sum() / (count + (count == 0)), z.dtype)
+
+
+def cross_entropy(
+    prediction: Any,
+    target: Any,
+    reduction: str = "mean",
+    *,
+    weight: Any = None,
+    ignore_index: int | None = None,
+    label_smoothing: float = 0,
+) -> Tensor:
     """The cross-entropy between `softmax(prediction)`, over the last axis, and the target.
 
     `prediction` holds logits. `target` holds class numbers, or a row of probabilities for each example.
+
+    `weight` has a factor for each class; with class numbers, the mean is then a weighted mean. Examples whose label is
+    `ignore_index` are left out, and if all are, the loss is 0. `label_smoothing` is the share of each target that is
+    spread evenly over the classes.
     """
     z = _prediction(prediction)
     if (note := squashed(z)) and note.logits is None:
         raise ValueError("cross_entropy takes logits, and applies the softmax itself: pass z, not softmax(z)")
     if z.value.ndim == 0:
         raise ValueError("cross_entropy needs a logit for each class, and was given a single number")
+    if weight is not None or ignore_index is not None or label_smoothing:
+        return _adjusted_cross_entropy(z, target, reduction, weight, ignore_index, float(label_smoothing))  # type: ignore[no-any-return]
     y = class_probabilities(z, target)
     return _reduce(log_loss.apply((log_softmax_op.apply((z,), {"axis": -1}), y), {}), reduction)  # type: ignore[no-any-return]
 
