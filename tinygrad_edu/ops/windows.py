@@ -48,7 +48,7 @@ def _overlap_add(x: Array, lengths: Sizes, stride: Sizes, dilation: Sizes) -> Ar
     size, reach = x.shape[-2 * n : -n], spans(x.shape[-n:], stride)
     whole = [slice(None)] * n
     # The total is laid out in memory as the windows are, so that the loop runs through both in step.
-    total = np.zeros_like(x[..., *[0] * n, *whole], shape=(*x.shape[: -2 * n], *lengths))
+    total: Array = np.zeros_like(x[..., *[0] * n, *whole], shape=(*x.shape[: -2 * n], *lengths))
     overlapping = any(span > s for span, s in zip(spans(size, dilation), stride))
     for entry in itertools.product(*map(range, size)):  # the same entry of every window, all at once
         target = total[
