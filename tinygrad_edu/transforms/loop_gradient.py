@@ -32,7 +32,11 @@ class End(NamedTuple):
 
 def entry(value: Array, parent: Any = None) -> TensorNode:
     """The node through which `value` enters a step."""
-    return TensorNode(ENTRY, (value,), {}, value, (parent,))
+    node = TensorNode(ENTRY, (value,), {}, value, (parent,))
+    node.tensor = lambda: (
+        None
+    )  # like a weak reference whose tensor is gone, so `Tensor.inputs` makes a new one
+    return node
 
 
 def _sources(node: TensorNode) -> list[Any]:
