@@ -1,11 +1,12 @@
 """check_backprop names each mistake in each layer and layout, and passes what is right."""
 
+import linecache
 import textwrap
 
 import numpy as np
 import pytest
 
-from tests.verify.students import ACTIVATIONS, HIDDEN_ONLY, MISTAKES, plantable, predict, student
+from tests.verify.students import ACTIVATIONS, HIDDEN_ONLY, MISTAKES, plantable, predict, sigmoid, student
 from tinygrad_edu import verify
 
 TASKS = ["regression", "binary", "multiclass"]
@@ -31,7 +32,7 @@ def test_each_mistake_is_named_in_each_layer(layout, mistake, layer):
     error = failure(
         student(layout, mistake=mistake, layer=layer, **settings), layout=layout, depth=3, **settings
     )
-    assert (error.layer, error.mistake) == (layer, mistake)
+    assert (error.layer, error.mistakes) == (layer, [mistake])
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
@@ -199,7 +200,153 @@ def test_a_result_that_is_built_wrongly_is_a_shape_mistake(spoil):
     assert failure(lambda *args: spoil(*student("columns")(*args))).mistake == "shape"
 
 
-@pytest.mark.parametrize("bad", [{"layout": "diagonal"}, {"task": "x"}, {"activation": "x"}, {"depth": 0}])
+@pytest.mark.parametrize(
+    "bad", [{"layout": "diagonal"}, {"task": "x"}, {"activation": "x"}, {"depth": 0}, {"sizes": 3}]
+)
 def test_bad_settings_are_named(bad):
     with pytest.raises(ValueError, match=repr(*bad.values())):
         verify.check_backprop(student("columns"), **{"activation": "tanh", "task": "binary"} | bad)
+
+
+def squared_error(Ws, bs, X, Y):
+    for W, b in zip(Ws, bs):
+        X = sigmoid(W @ X + b)
+    return np.sum((X - Y) ** 2) / 2
+
+
+def all_sigmoid(slip=None):
+    """The classic two-layer network: sigmoid outputs, and the squared error summed over the batch."""
+
+    def fn(Ws, bs, X, Y):
+        (W1, W2), (b1, b2) = Ws, bs
+        h = sigmoid(W1 @ X + b1)
+        out = sigmoid(W2 @ h + b2)
+        error = out - Y
+        d2 = error if slip == "no output slope" else error * out * (1 - out)
+        dW2 = d2 @ h.T
+        if slip == "updated early":
+            W2 -= 0.5 * dW2
+        back = (dW2 if slip == "through dW" else W2).T @ (error if slip == "raw error" else d2)
+        slope = {"no slope": 1, "slope of error": back * (1 - back)}.get(slip, h * (1 - h))
+        d1 = back @ slope if slip == "@ for *" else back * slope
+        dW1 = d1 @ X.T * (2 if slip == "doubled" else 1)
+        return [dW1, dW2], [d1.sum(axis=1, keepdims=True), d2.sum(axis=1, keepdims=True)]
+
+    return fn
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+@pytest.mark.parametrize(
+    ("slip", "layer", "mistake", "words"),
+    [
+        ("updated early", 1, "updated_early", "updated before"),
+        ("no slope", 1, "missing_slope", "not multiplied"),
+        ("no output slope", 2, "missing_slope", "not multiplied"),
+        ("slope of error", 1, "slope_argument", "incoming"),
+        ("raw error", 1, "missing_slope", "sent back before"),
+        ("through dW", 1, None, "through dW"),
+        ("doubled", 1, None, "doubled"),
+        ("@ for *", 1, None, "entry by entry"),
+    ],
+)
+def test_mistakes_are_named_under_a_loss_of_another_kind(slip, layer, mistake, words, task):
+    error = failure(all_sigmoid(slip), activation="sigmoid", task=task, depth=2, loss=squared_error)
+    assert (error.layer, error.mistakes) == (layer, [mistake] if mistake else [])
+    assert words in str(error) and "does not" not in str(error)
+
+
+def two_layers(slips=()):
+    def fn(Ws, bs, X, Y):
+        a1 = np.tanh(Ws[0] @ X + bs[0])
+        a2 = sigmoid(Ws[1] @ a1 + bs[1])
+        d2 = (Y - a2 if "sign" in slips else a2 - Y) / (len(Y) if "batch_mean" in slips else Y.size)
+        back = Ws[1].T @ d2
+        d1 = back * (1 if "missing_slope" in slips else 1 - a1**2)
+        db2 = d2[:, :1] if "bias_sum" in slips else d2.sum(axis=1, keepdims=True)
+        return [d1 @ X.T, d2 @ a1.T], [d1.sum(axis=1, keepdims=True), db2]
+
+    return fn
+
+
+@pytest.mark.parametrize(
+    "slips",
+    [
+        ("sign", "missing_slope"),
+        ("bias_sum", "missing_slope"),
+        ("batch_mean", "missing_slope"),
+        ("sign", "bias_sum"),
+    ],
+)
+def test_two_mistakes_are_both_named(slips):
+    error = failure(two_layers(slips), depth=2)
+    assert error.mistakes == list(slips) and all(slip in str(error) for slip in slips)
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"), [("sign", "d2 = (Y"), ("missing_slope", "d1 = back"), ("bias_sum", "db2 = ")]
+)
+def test_the_line_is_reported(slip, words):
+    error = failure(two_layers([slip]), depth=2)
+    assert words in linecache.getline(__file__, error.lines[0]) and words in str(error)
+
+
+def test_homework_gets_no_formula_and_no_numbers():
+    message = str(failure(two_layers(["missing_slope"]), depth=2, reveal=False))
+    assert "Layer 1 of 2" in message and "missing_slope" in message and "d1 = back" in message
+    assert not any(words in message for words in ("g′", "δ[", "expected", "np.array"))
+
+
+def test_classes_may_be_counted_from_the_labels():
+    def fn(Ws, bs, X, Y):
+        labels = Y.argmax(axis=0)
+        return student("columns", task="multiclass")(Ws, bs, X, np.eye(labels.max() + 1)[:, labels])
+
+    assert verify.check_backprop(fn, activation="tanh", task="multiclass", rng=0).compared
+
+
+def test_code_for_one_output():
+    def fn(Ws, bs, X, Y):
+        dWs, dbs = student("columns")(Ws, bs, X, Y)
+        return dWs, [*dbs[:-1], np.full((1, 1), dbs[-1].sum())]
+
+    assert verify.check_backprop(fn, activation="tanh", task="binary", sizes=[3, 4, 1], rng=0).compared
+    assert str(failure(fn)).startswith("Your code is right for one output")
+
+
+@pytest.mark.parametrize(("sizes", "task"), [([2, 2, 1], "binary"), ([784, 30, 10], "multiclass")])
+def test_sizes_that_are_built_in(sizes, task):
+    def built_in(mistake):
+        def fn(Ws, bs, X, Y):
+            assert [len(X), *map(len, Ws)] == sizes
+            return student("columns", task=task, mistake=mistake)(Ws, bs, X, Y)
+
+        return fn
+
+    assert verify.check_backprop(built_in(None), activation="tanh", task=task, sizes=sizes, rng=0).compared
+    assert failure(built_in("missing_slope"), task=task, sizes=sizes).mistakes == ["missing_slope"]
+
+
+@pytest.mark.parametrize("activation", ["relu", "sigmoid"])
+def test_code_with_no_biases(activation):
+    def unbiased(mistake):
+        whole = student("rows", activation, mistake=mistake)
+        return lambda Ws, bs, X, Y: (whole(Ws, [0] * len(Ws), X, Y)[0], None)
+
+    settings = {"activation": activation, "task": "binary", "layout": "rows", "rng": 0}
+    assert verify.check_backprop(unbiased(None), **settings).compared
+    assert failure(unbiased("missing_slope"), **settings).mistake == "missing_slope"
+
+
+def test_no_biases_under_a_loss_of_another_kind():
+    error = failure(
+        lambda Ws, bs, X, Y: (all_sigmoid("updated early")(Ws, [0, 0], X, Y)[0], None),
+        loss=lambda Ws, bs, X, Y: squared_error(Ws, [0, 0], X, Y),
+        activation="sigmoid",
+        sizes=[3, 4, 1],
+    )
+    assert error.mistakes == ["updated_early"]
+
+
+def test_a_stub_is_told_that_it_returns_zeros():
+    error = failure(lambda Ws, bs, X, Y: ([0 * W for W in Ws], [0 * b for b in bs]))
+    assert "every gradient is zero" in str(error) and error.mistake is None

@@ -4,6 +4,7 @@ from . import strategies
 from .against import against_delta
 from .backprop import check_backprop
 from .checks import check, check_vjp, gradcheck
+from .handwritten import check_gradients, check_layer
 from .report import GradientError, Inconclusive, Report
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "against_delta",
     "check",
     "check_backprop",
+    "check_gradients",
+    "check_layer",
     "check_vjp",
     "gradcheck",
     "strategies",

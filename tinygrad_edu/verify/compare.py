@@ -141,8 +141,15 @@ class Comparison:
         return np.asarray(self.rng.uniform(0.5, 1, shape) * self.rng.choice([-1, 1], shape))
 
     def _narrow(self, point: Point, finding: Finding) -> Finding:
-        """Follow the worse half of a wrong direction down to one entry, and keep that if it is wrong too."""
+        """Narrow a wrong direction down to one entry, and keep that if it is wrong too."""
         ((i, v),) = finding.direction.items()
+        if np.count_nonzero(v) == 1 and v.sum() == 1:
+            return finding
+        single = self.judge(point, element(point, i, self.worst_entry(point, i, v)))
+        return single if single.verdict == "wrong" else finding
+
+    def worst_entry(self, point: Point, i: int, v: Array) -> int:
+        """Follow the worse half of the direction `v`, in input `i`, down to one flat index."""
 
         def gap(part: Array) -> float:
             direction = {i: np.zeros(v.shape)}
@@ -150,12 +157,9 @@ class Comparison:
             return abs(point.line(direction).central() - point.claimed_along(direction))
 
         moving = np.flatnonzero(v)
-        if moving.size == 1 and v.sum() == 1:
-            return finding
         while moving.size > 1:
             moving = max(np.array_split(moving, 2), key=gap)
-        single = self.judge(point, element(point, i, moving.item()))
-        return single if single.verdict == "wrong" else finding
+        return int(moving.item())
 
     def _confirm(self, point: Point, finding: Finding) -> Fault | None:
         """Look close by, to tell a fault from rounding, or from a hidden kink as in relu(x) − relu(−x) at 0."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.containers import leaves
+
 MAX_PRINTED = 200  # entries; larger arrays are left to `GradientError.inputs`
 
 
@@ -33,17 +35,29 @@ class Report:
 class GradientError(AssertionError):
     """A gradient is wrong. `inputs` holds the smallest arguments found that show it.
 
-    `check_backprop` also sets `layer` (1 to L, the wrong one nearest the output; None if the code only
-    crashes) and `mistake` (None if unrecognised).
+    For a hand-written backward pass, `lines` are line numbers in the user's file, the likeliest first, and
+    `mistakes` names every mistake that was recognised. `check_backprop` also sets `layer`: 1 to L, the wrong one
+    nearest the output, or None if the code only crashes.
     """
 
     def __init__(
-        self, message: str, inputs: tuple[Any, ...] = (), layer: int | None = None, mistake: str | None = None
+        self,
+        message: str,
+        inputs: tuple[Any, ...] = (),
+        layer: int | None = None,
+        mistakes: Sequence[str] = (),
+        lines: Sequence[int] = (),
     ) -> None:
         super().__init__(message)
         self.inputs = inputs
         self.layer = layer
-        self.mistake = mistake
+        self.mistakes = list(mistakes)
+        self.lines = list(lines)
+
+    @property
+    def mistake(self) -> str | None:
+        """The first of `mistakes`, or None."""
+        return self.mistakes[0] if self.mistakes else None
 
 
 class Inconclusive(Exception):
@@ -65,7 +79,7 @@ def literal(value: Any) -> str:
 
 def assignments(names: Sequence[str], values: Sequence[Any]) -> list[str]:
     """Lines that rebuild the values, or none if they are too large to read."""
-    if sum(x.size for x in values if isinstance(x, np.ndarray)) > MAX_PRINTED:
+    if sum(x.size for x in leaves(list(values)) if isinstance(x, np.ndarray)) > MAX_PRINTED:
         return []
     return [f"{name} = {literal(value)}" for name, value in zip(names, values)]
 

@@ -114,7 +114,9 @@ class Unpacked:
     def __init__(self, f: Function, args: Sequence[Any]) -> None:
         self.f, self.args = f, tuple(args)
         given = argument_names(f)
-        found = [pair for i, arg in enumerate(args) for pair in _named((given[i:] or [f"x{i}"])[0], arg)]
+        found = [
+            pair for i, arg in enumerate(args) for pair in named_leaves((given[i:] or [f"x{i}"])[0], arg)
+        ]
         self.parts = InParts(self._packed, [name for name, _ in found])
         self.tensors = {x for _, x in found if isinstance(x, Tensor)}
         self.inputs = self.parts.split([x.numpy() if isinstance(x, Tensor) else x for _, x in found])
@@ -149,13 +151,13 @@ class Unpacked:
             )
 
 
-def _named(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
+def named_leaves(name: str, tree: Any) -> Iterator[tuple[str, Any]]:
     """The leaves of an argument, each with the expression that reaches it."""
     if isinstance(tree, Module):
         yield from ((f"{name}.{key}", p) for key, p in tree.named_parameters() if p.requires_grad)
     elif isinstance(tree, dict | list | tuple):
         for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _named(f"{name}[{key!r}]", branch)
+            yield from named_leaves(f"{name}[{key!r}]", branch)
     elif tree is not None:
         yield name, tree
 

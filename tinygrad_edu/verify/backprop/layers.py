@@ -26,13 +26,18 @@ class Layer:
     """From 1 to L."""
     above: "Layer | None"
     theirs: Grads
+    assumed: Array | None = None
+    """A δ to take in place of the true one, when a mistake in it is already known."""
 
     def __post_init__(self) -> None:
         network, exact, i = self.network, self.network.exact, self.number - 1
         self.m, self.k = network.sizes[0], network.sizes[-1]
         self.W, self.b = network.Ws[i][:, 1:], network.Ws[i][:, :1]
         self.a_below, self.z, self.a = [network.X, *exact.a][i], exact.z[i], exact.a[i]
-        self.delta = self.objective.scale * exact.deltas[i]
+        last = self.objective.last_delta
+        deltas = exact.deltas if last is None else network.deltas_from(last)
+        self.delta = self.objective.scale * deltas[i] if self.assumed is None else self.assumed
+        self.guessed = self.delta  # the δ behind the latest guess
         self.dW = self.delta @ self.a_below.T  # with no penalty
         self.db = self.delta.sum(axis=1, keepdims=True)
         self.right = self.grads()
@@ -52,8 +57,20 @@ class Layer:
 
     @property
     def g(self) -> delta.Formulas:
-        """A hidden layer's activation."""
-        return delta.ACTIVATIONS[self.network.activation_of(self.number)]
+        """The activation."""
+        return delta.ACTIVATIONS[self.activation]
+
+    @property
+    def activation(self) -> str:
+        """Its name. Under a loss of their own, the outputs may have been squashed as the hidden layers are."""
+        network = self.network
+        if self.above:
+            return network.activation_of(self.number)
+        if network.task == "binary":
+            return "sigmoid"
+        if network.task == "regression" and self.objective.last_delta is not None:
+            return "tanh" if network.activation == "tanh" else "sigmoid"
+        raise ValueError("this layer has no activation that works entry by entry")
 
     @property
     def slope(self) -> Array:
@@ -62,19 +79,24 @@ class Layer:
 
     @property
     def incoming(self) -> Array:
-        """∂loss/∂a, which the layer above sends back."""
-        return self.upper.W.T @ self.upper.delta
+        """∂loss/∂a, which the layer above, or the loss, sends back."""
+        if self.above:
+            return self.above.W.T @ self.above.delta
+        if self.network.task == "multiclass":
+            return np.asarray(-self.objective.scale * self.network.Y / self.a / self.m)
+        return self.delta / self.slope
 
     def grads(self, dW: Array | None = None, db: Array | None = None) -> Grads:
         """The layer's gradients, penalties added, with `dW` or `db` in place of the right one."""
         dW, db = self.dW if dW is None else dW, self.db if db is None else db
-        _, l2, l2_bias = self.objective
+        l2, l2_bias = self.objective.l2, self.objective.l2_bias
         return self.layout.arrange(
             dW + 2 * l2 * self.W if l2 else dW, db + 2 * l2_bias * self.b if l2_bias else db
         )
 
     def given(self, delta: Array) -> Grads:
         """The gradients that follow from another δ."""
+        self.guessed = delta
         return self.grads(delta @ self.a_below.T, delta.sum(axis=1, keepdims=True))
 
     def matches(self, guess: Grads) -> list[bool]:

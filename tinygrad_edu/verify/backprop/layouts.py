@@ -1,7 +1,7 @@
 """The three ways in which courses arrange weights and examples. Everywhere else we use columns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,18 @@ class Layout:
     grads: tuple[str, ...]
     """The formulas for the gradients. A penalty's term goes at {penalty}."""
     penalty: str = " + {factor} * W[{l}]"
+    with_biases: "Layout | None" = None
+    """Set if the function returns None for dbs. It is still given biases, which are zero."""
+
+    def without_biases(self) -> "Layout":
+        """This layout, for a function that has no biases."""
+        return replace(
+            self, arrange=lambda W, b: self.arrange(W, b)[:1], grads=self.grads[:1], with_biases=self
+        )
 
     def arguments(self, Ws: list[Array], X: Array, Y: Array) -> tuple[Any, ...]:
         """Fresh copies of a network with folded weights, as the function takes them."""
-        layers = [self.arrange(W[:, 1:], W[:, :1]) for W in Ws]
+        layers = [(self.with_biases or self).arrange(W[:, 1:], W[:, :1]) for W in Ws]
         parameters = [[array.copy() for array in arrays] for arrays in zip(*layers)]
         return *parameters, *((data.T if self.transposed else data).copy() for data in (X, Y))
 
@@ -36,7 +44,10 @@ class Layout:
         """The function's result as each layer's arrays, or None if it is not built as it should be."""
         lists = [result] if len(self.names) == 1 else result
         try:
-            if len(lists) == len(self.names) and all(len(grads) == depth for grads in lists):
+            if len(lists) != len(self.names):
+                return None
+            lists = lists[:1] if self.with_biases else lists
+            if all(len(grads) == depth for grads in lists):
                 return [[np.array(grad, dtype=float) for grad in grads] for grads in zip(*lists)]
         except (TypeError, ValueError):
             pass

@@ -1,14 +1,18 @@
 """What a person's code may be differentiating: a course's convention for the loss, or their own function."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..point import Array
+from ..report import Inconclusive
 from .layouts import Layout
 from .networks import Network
+
+MAX_WEIGHTS = 2000  # in a layer that has to be differentiated entry by entry
 
 
 class Objective(NamedTuple):
@@ -17,6 +21,8 @@ class Objective(NamedTuple):
     scale: float
     l2: float
     l2_bias: float = 0.0
+    last_delta: Array | None = None
+    """For a loss of another kind than the task's: its δ in the last layer, which `scale` multiplies."""
 
 
 class Convention(NamedTuple):
@@ -73,17 +79,57 @@ class OwnLoss:
                 return Objective(scale, weights or l2, biases)  # a loss may leave the penalty out
         return None
 
+    def from_examples(self) -> Objective | None:
+        """Any loss that adds up a term for each example: the last δ is each term's slope in the last bias."""
+        network, rng = self.network, np.random.default_rng(0)
+        (m, *_, k), last = network.sizes, network.Ws[-1]
+        below = [network.X, *network.exact.a][-2]
+        delta = np.zeros((k, m))
+        for i, j in np.ndindex(k, m):
+            one = OwnLoss(self.loss, self.layout, replace(network, X=network.X[:, [j]], Y=network.Y[:, [j]]))
+            shift = np.zeros_like(last)
+            if not self.layout.with_biases:
+                shift[i, 0] = 1
+            elif below[:, j].any():  # no bias, so move z by 1 through the weights
+                shift[i, 1:] = below[:, j] / (below[:, j] @ below[:, j])
+            try:
+                delta[i, j] = one._slope([*(0 * W for W in network.Ws[:-1]), shift]) / m
+            except Exception:  # it is written for one size of batch
+                return None
+        # That δ, and a penalty on the weights, must account for the loss's slope in any direction.
+        inputs = [np.vstack([np.ones(m), a]) for a in [network.X, *network.exact.a]]
+        grads = [d @ a.T for d, a in zip(network.deltas_from(delta), inputs)]
+        free = [np.sign(np.abs(W)) for W in network.Ws]  # absent biases stay at 0
+        directions = [[rng.normal(size=x.shape) * x / x.size**0.5 for x in free] for _ in range(6)]
+        weights = [np.hstack([0 * W[:, :1], 2 * W[:, 1:]]) for W in network.Ws]
+        terms = np.array([[sum(map(np.vdot, v, part)) for part in (grads, weights)] for v in directions])
+        slopes = np.array([self._slope(v) for v in directions])
+        for count in (1, 2):
+            fitted = np.linalg.lstsq(terms[:, :count], slopes)[0]
+            if np.abs(terms[:, :count] @ fitted - slopes).max() <= 1e-6 * np.abs(slopes).max() + 1e-10:
+                scale, l2 = np.pad(fitted, (0, 2 - count)).tolist()
+                return Objective(scale or 1, l2, 0.0, delta)
+        return None
+
+    def _slope(self, direction: list[Array], step: float = 1e-5) -> float:
+        up, down = (self([W + s * v for W, v in zip(self.network.Ws, direction)]) for s in (step, -step))
+        return (up - down) / (2 * step)
+
     def _terms(self, Ws: list[Array]) -> list[float]:
         squares = [sum(float(np.sum(W[:, part] ** 2)) for W in Ws) for part in (slice(1, None), 0)]
         return [1.0, self.network.with_weights(Ws).loss, *squares]
 
     def gradient(self, layer: int) -> Array:
         """The folded gradient of one layer (from 0), by central differences."""
-        Ws, step = self.network.Ws, 1e-5
-        grad = np.zeros_like(Ws[layer])
+        direction = [np.zeros_like(W) for W in self.network.Ws]
+        grad = np.zeros_like(direction[layer])
+        if grad.size > MAX_WEIGHTS:
+            raise Inconclusive(
+                f"Your loss does not match the given activation, and a layer of over {MAX_WEIGHTS} weights is too "
+                "large to differentiate entry by entry. Check activation=, or use verify.check_gradients."
+            )
         for index in np.ndindex(grad.shape):
-            shift = np.zeros_like(grad)
-            shift[index] = step
-            up, down = (self([*Ws[:layer], Ws[layer] + s, *Ws[layer + 1 :]]) for s in (shift, -shift))
-            grad[index] = (up - down) / (2 * step)
+            direction[layer][index] = 1
+            grad[index] = self._slope(direction)
+            direction[layer][index] = 0
         return grad

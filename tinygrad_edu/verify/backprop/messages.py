@@ -5,6 +5,7 @@ import traceback
 
 import numpy as np
 
+from ..locating import Diagnosis
 from ..report import Report, assignments, indented, literal, name_of
 from .layers import Layer
 from .losses import Convention
@@ -35,19 +36,38 @@ def passed(trials: list[Trial], convention: Convention) -> Report:
         f"Passed: {compared} derivatives are right, on {len(trials)} networks of "
         f"{low if low == high else f'{low} to {high}'} layer(s). The loss is {name}."
     )
-    if any(trial.numerical for trial in trials):
+    if any(
+        trial.numerical or (trial.objective and trial.objective.last_delta is not None) for trial in trials
+    ):
         summary += " It does not match the given task and activation, so it was differentiated numerically."
     return Report(summary, compared, examples=len(trials), convention=name)
 
 
-def heading(trial: Trial, convention: Convention, number: int, mistake: Mistake | None) -> str:
-    """The layer, the mistake and the right formulas."""
+def heading(
+    trial: Trial,
+    convention: Convention,
+    number: int,
+    mistake: Mistake | None,
+    reveal: bool,
+    lines_found: str = "",
+) -> str:
+    """The layer, the mistake, the line and the right formulas."""
     rest = ", and is the nearest to the output that has" * (number < trial.depth)
-    lines = [f"Layer {number} of {trial.depth} has a wrong gradient{rest}.", *_verdict(trial, mistake)]
+    lines = [f"Layer {number} of {trial.depth} has a wrong gradient{rest}."]
+    lines += (
+        _verdict(trial, mistake)
+        if reveal
+        else [f"Mistake: {mistake.name}."]
+        if mistake and mistake.name
+        else []
+    )
+    lines += ["", lines_found] * bool(lines_found)
+    if not reveal:
+        return "\n".join(lines)
     if trial.numerical:
-        return "\n".join([*lines, "Your loss does not match the given task and activation; check those too."])
-    if not mistake and number == trial.depth:
-        lines.append("Check that your forward pass has the given activation= and task=.")
+        return "\n".join([*lines, "", "Your loss does not follow the given activation; check that too."])
+    if not mistake and number == trial.depth and not trial.exercise.loss:
+        lines.append("\nCheck that your forward pass has the given activation= and task=.")
     notation = "Layers count from 1, a[0] is X, ŷ is the prediction, and there are m examples and k outputs."
     formulas = indented(_formulas(trial, convention, number).splitlines())
     return "\n".join([*lines, "", "The right formulas:", "", formulas, "", notation])
@@ -56,7 +76,7 @@ def heading(trial: Trial, convention: Convention, number: int, mistake: Mistake 
 def _verdict(trial: Trial, mistake: Mistake | None) -> list[str]:
     """The mistake, and the setting to change if the code is meant as it is."""
     if mistake is None:
-        return ["It matches no known mistake."]
+        return []
     exercise, label = trial.exercise, f"Mistake: {mistake.name}. " if mistake.name else ""
     if mistake.name == "penalty_factor" and not exercise.l2 and not exercise.loss:
         return [
@@ -74,6 +94,8 @@ def _formulas(trial: Trial, convention: Convention, number: int) -> str:
     layout = trial.exercise.layout
     if number < trial.depth:
         delta = f"{layout.delta}    # g′(z) is {_SLOPES[trial.network.activation_of(number)]}"
+    elif trial.objective and trial.objective.last_delta is not None:
+        delta = "δ[{l}] = ∂loss/∂ŷ * g′(z[{l}])    # g is the output's activation, if it has one"
     elif trial.objective:
         delta = "δ[{l}] = (ŷ - y) * c    # c is the constant factor in your loss, such as 1/m"
     else:
@@ -87,11 +109,21 @@ def _formulas(trial: Trial, convention: Convention, number: int) -> str:
 
 
 def wrong_layer(
-    trial: Trial, convention: Convention, number: int, mistake: Mistake | None, other: Trial | None
+    trial: Trial,
+    convention: Convention,
+    number: int,
+    mistake: Mistake | None,
+    more: list[Mistake],
+    diagnosis: Diagnosis,
+    other: Trial | None,
+    reveal: bool,
 ) -> str:
-    """The message for wrong numbers. `other` is a network on which the code crashed instead."""
-    layer = trial.layers(convention)[trial.depth - number]
-    parts = [heading(trial, convention, number, mistake), _example(trial, _differences(layer))]
+    """The message for wrong numbers. `more` are further mistakes, and `other` a network on which the code crashed."""
+    notes = [f"Another mistake: {each.name}. {each.explanation * reveal}".strip() for each in more]
+    notes += [diagnosis.describe(reveal, causes=mistake is None)] * bool(diagnosis.leads)
+    parts = [heading(trial, convention, number, mistake, reveal, "\n\n".join(notes))]
+    if reveal:
+        parts.append(_example(trial, _differences(trial.layers(convention)[trial.depth - number])))
     if other:
         parts.append(f"On other shapes it crashes. {_crash(other)}")
     return "\n\n".join(parts)

@@ -1,11 +1,14 @@
 """The known wrong formulas. A mistake is named only if its formula gives the person's numbers on every network."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import delta
+from ...ops import Function
 from ..point import Array
 from .layers import Grads, Layer
 
@@ -19,21 +22,22 @@ class Mistake(NamedTuple):
     formula: Callable[[Layer], Grads]
 
 
-def recognise(layers: list[Layer]) -> Mistake | None:
-    """The first mistake that explains all of these wrong layers, which come from different networks."""
-    return next(
-        (mistake for mistake in _MISTAKES if all(_explains(mistake, layer) for layer in layers)), None
-    )
+def recognise(layers: list[Layer], arrays: slice = slice(None)) -> Mistake | None:
+    """The first mistake that explains these `arrays` of all the layers, which come from different networks."""
+    return next((m for m in _MISTAKES if all(_explains(m, layer, arrays) for layer in layers)), None)
 
 
-def _explains(mistake: Mistake, layer: Layer) -> bool:
+def _explains(mistake: Mistake, layer: Layer, arrays: slice) -> bool:
+    layer.guessed = layer.delta
     try:
         guess = mistake.formula(layer)
-        if mistake.name != "shape":  # a bias may be a row, a column or flat, as a second slip
+        if (
+            mistake.name != "shape" and arrays.stop != 1
+        ):  # a bias may be a row, a column or flat, as a second slip
             guess[1:] = [db.reshape(layer.theirs[1].shape) for db in guess[1:]]
     except (ValueError, IndexError):  # the formula does not apply to this layer, or to these shapes
         return False
-    return all(layer.matches(guess))
+    return all(layer.matches(guess)[arrays])
 
 
 def _shape() -> Iterator[Mistake]:
@@ -45,8 +49,8 @@ def _shape() -> Iterator[Mistake]:
 
 
 def _transpose() -> Iterator[Mistake]:
-    def wrong_way(product: Callable[[Layer], Array]) -> Callable[[Layer], Grads]:
-        return lambda t: t.given(product(t) * t.slope)
+    def wrong_way(sent: Callable[[Layer], Array]) -> Callable[[Layer], Grads]:
+        return lambda t: t.given(sent(t) * t.slope)
 
     def transposed(t: Layer) -> Grads:
         data = t.layout.arrange(t.dW, t.db)[0]
@@ -84,13 +88,19 @@ def _split(t: Layer, folded: Array) -> Grads:
     return t.grads(folded[:, 1:], folded[:, :1])
 
 
-def _output_gradient(t: Layer) -> Array:
-    """∂loss/∂ŷ, for a classifier's last layer."""
-    if t.above or t.network.task == "regression":
-        raise ValueError("this layer has no sigmoid or softmax")
-    if t.network.task == "binary":
-        return np.asarray(t.delta / (t.a * (1 - t.a)))
-    return np.asarray(-t.objective.scale * t.network.Y / t.a / t.m)
+# The code's own error may be this many times the true gradient, if it applies the 1/m or the 2 later.
+_SCALES: list[Function] = [
+    lambda t: 1,
+    lambda t: 1 / 2,
+    lambda t: t.m,
+    lambda t: t.m / 2,
+    lambda t: t.m * t.k,
+    lambda t: t.m * t.k / 2,
+]
+
+
+def _at_z(t: Layer, x: Array) -> Array:
+    return t.g.slope(x)
 
 
 def _from_output(t: Layer, x: Array) -> Array:
@@ -101,25 +111,28 @@ def _from_output(t: Layer, x: Array) -> Array:
         "softplus": -np.expm1(-x),
         "elu": np.minimum(x, 0) + 1,
     }
-    return shortcuts.get(t.network.activation_of(t.number), t.g.slope(x))
+    return shortcuts.get(t.activation, t.g.slope(x))
 
 
 def _slopes() -> Iterator[Mistake]:
     def using(slope: Callable[[Layer], Array]) -> Callable[[Layer], Grads]:
         return lambda t: t.given(t.incoming * slope(t))
 
+    def at_incoming(sign: int, scale: Function, slope: Function, alone: bool, t: Layer) -> Grads:
+        error = t.incoming * (factor := sign * scale(t))
+        return t.given((1 if alone else error) * slope(t, error) / factor)
+
     text = "δ is not multiplied by the activation's slope, g′(z)."
     yield Mistake("missing_slope", text, lambda t: t.given(t.incoming))
-    yield Mistake("missing_slope", text, lambda t: t.given(_output_gradient(t)))
+    text = "The error is sent back before it is multiplied by the slope of the layer above. Send back that layer's δ."
+    yield Mistake("missing_slope", text, lambda t: t.given(t.upper.W.T @ t.upper.incoming * t.slope))
     text = "The slope g′ is taken at the activation a. It belongs at z."
-    yield Mistake("slope_argument", text, using(lambda t: t.g.slope(t.a)))
-    yield Mistake("slope_argument", text, lambda t: t.given(_output_gradient(t) / (2 + 2 * np.cosh(t.a))))
+    yield Mistake("slope_argument", text, using(lambda t: t.g.slope(t.g.value(t.z))))
     text = "A formula for the slope that expects a, such as a(1 − a) or 1 − a², is given z."
     yield Mistake("slope_argument", text, using(lambda t: _from_output(t, t.z)))
-    yield Mistake("slope_argument", text, lambda t: t.given(_output_gradient(t) * t.z * (1 - t.z)))
     text = "The slope g′ is taken at the incoming gradient. It belongs at z."
-    yield Mistake("slope_argument", text, using(lambda t: t.g.slope(t.incoming)))
-    yield Mistake("slope_argument", text, using(lambda t: t.g.slope(t.incoming * t.m)))  # 1/m comes later
+    for sign, scale, slope, alone in product((1, -1), _SCALES, (_at_z, _from_output), (False, True)):
+        yield Mistake("slope_argument", text, partial(at_incoming, sign, scale, slope, alone))
     text = "The slope g′ is taken at a neighbouring layer's values: an index is off by one."
     yield Mistake("slope_argument", text, using(lambda t: t.g.slope(t.upper.z)))
     yield Mistake(
@@ -222,6 +235,9 @@ def _unnamed() -> Iterator[Mistake]:
     def extra_slope(t: Layer) -> Grads:
         return t.closest(t.given(0 * t.delta), t.given(t.delta * t.a * (1 - t.a)))
 
+    def through_gradient(t: Layer) -> Grads:
+        return t.given(t.upper.dW.T @ t.upper.delta * t.slope)
+
     def softmax_over(axis: int | None, shifted: bool) -> Callable[[Layer], Grads]:
         def formula(t: Layer) -> Grads:
             powers = np.exp(t.z - shifted * t.z.max(axis=0))
@@ -238,6 +254,14 @@ def _unnamed() -> Iterator[Mistake]:
         "If your loss is the squared error of sigmoid outputs, give it as loss=."
     )
     yield Mistake(None, text, extra_slope)
+    text = "δ is sent back through dW, the gradient of the weights above. It goes through the weights themselves."
+    yield Mistake(None, text, lambda t: t.closest(t.given(0 * t.delta), through_gradient(t)))
+    text = "The slope g′ comes in by a matrix product. It multiplies entry by entry: use *, not @ or dot."
+    yield Mistake(None, text, lambda t: t.given(t.incoming @ t.slope))
+    yield Mistake(None, text, lambda t: t.given(t.slope @ t.incoming))
+    text = "One gradient is doubled."
+    yield Mistake(None, text, lambda t: [2 * t.right[0], *t.right[1:]])
+    yield Mistake(None, text, lambda t: t.grads(db=2 * t.db))
     text = "The softmax is summed over the wrong axis. Each example's probabilities must add up to 1."
     yield from (
         Mistake(None, text, softmax_over(axis, shifted)) for axis in (1, None) for shifted in (False, True)

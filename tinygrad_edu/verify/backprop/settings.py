@@ -6,7 +6,6 @@ from dataclasses import replace
 from ... import delta
 from .layouts import LAYOUTS
 from .losses import CONVENTIONS
-from .networks import panel
 from .trials import Exercise
 
 
@@ -28,7 +27,7 @@ def _alternatives(given: Exercise) -> Iterator[tuple[str, Exercise]]:
 def _passes(exercise: Exercise, depths: Sequence[int]) -> bool:
     conventions = CONVENTIONS[exercise.task]
     for depth in reversed(depths):  # the deepest fails soonest
-        for trial in map(exercise.attempt, panel(depth, exercise.task, exercise.rng)):
+        for trial in exercise.attempts(depth):
             conventions = [each for each in conventions if trial.theirs and not trial.wrong(each)]
             if not conventions:
                 return False

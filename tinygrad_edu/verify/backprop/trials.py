@@ -1,15 +1,16 @@
 """Run a person's backprop on one network, and shrink a network on which it fails."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..report import Inconclusive
 from .layers import Layer
 from .layouts import Layout
 from .losses import Convention, Objective, OwnLoss
-from .networks import Network, Sizes, allowed, draw
+from .networks import Network, Sizes, draw, panel
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,23 @@ class Exercise:
     task: str
     l2: float
     rng: np.random.Generator
+    widths: Sequence[int] | None = None
+    """The number of inputs and of each layer's units, if the code has them built in."""
 
-    def attempt(self, sizes: Sizes) -> "Trial":
+    def allowed(self, sizes: Sequence[int]) -> Sizes:
+        """The nearest sizes that make sense: a softmax needs two outputs."""
+        least = [1] * (len(sizes) - 1) + [2 if self.task == "multiclass" else 1]
+        m, *widths = map(max, sizes, least)
+        return m, *(self.widths or widths)
+
+    def attempt(self, sizes: Sequence[int]) -> "Trial":
         """Run the code on a fresh network."""
-        return Trial(self, draw(sizes, self.activation, self.task, self.rng))
+        biases = not self.layout.with_biases
+        return Trial(self, draw(self.allowed(sizes), self.activation, self.task, self.rng, biases))
+
+    def attempts(self, depth: int) -> Iterator["Trial"]:
+        """Run the code on networks of many sizes."""
+        return map(self.attempt, panel(depth, self.rng)[: 8 if self.widths else None])
 
     def shrink(self, failing: list["Trial"], fails: Callable[["Trial"], bool]) -> "Trial":
         """Take away units and examples for as long as the failure stays."""
@@ -36,7 +50,7 @@ class Exercise:
             smaller = [[min(n, most) for n in sizes] for most in range(1, max(sizes))]
             smaller += [[n - 1 for n in sizes]]
             smaller += [[n - (i == j) for j, n in enumerate(sizes)] for i in range(len(sizes))]
-            candidates = dict.fromkeys(allowed(each, self.task) for each in smaller)
+            candidates = dict.fromkeys(map(self.allowed, smaller))
             trials = (self.attempt(each) for each in candidates if each != sizes for _ in range(4))
             if (found := next(filter(fails, trials), None)) is None:
                 return trial
@@ -56,8 +70,10 @@ class Trial:
             self.result = exercise.fn(*self.arguments)
             if exercise.loss is not None:
                 own = OwnLoss(exercise.loss, exercise.layout, network)
-                self.objective = own.objective(exercise.l2)
+                self.objective = own.objective(exercise.l2) or own.from_examples()
                 self.numerical = [] if self.objective else [own.gradient(i) for i in range(self.depth)]
+        except Inconclusive:
+            raise
         except Exception as error:
             self.crash = error
         self.theirs = None if self.crash else exercise.layout.by_layer(self.result, self.depth)

@@ -1,0 +1,129 @@
+"""The true gradient of every value in the forward pass, and a way to look a value up among them."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...transforms import vjp
+from ..point import Array, is_float
+from .tape import Step, ancestors
+
+RTOL = 3e-5  # leaves room for float32, and for the 1e-8 that people add before they divide
+MAX_NUMERICAL = 5000  # entries, in the inputs of a call that the engine does not know
+
+
+class Match(NamedTuple):
+    """A value is `factor` times the gradient of `step`, or of one of its uses, perhaps transposed."""
+
+    step: Step
+    is_whole: bool
+    is_transposed: bool
+    factor: float = 1.0
+
+
+class Truth:
+    """Sweeps the tape from the loss. `wanted` are the parameters."""
+
+    def __init__(self, tape: list[Step], loss: Step, wanted: list[Step]) -> None:
+        self.forward = ancestors([loss])
+        steps = sorted(self.forward, key=lambda step: step.order)
+        varying = set(wanted)
+        for step in steps:
+            if is_float(step.value) and not varying.isdisjoint(step.parents):
+                varying.add(step)
+        self.sizes = {n for step in steps for n in (*step.value.shape, step.value.size) if n}
+        self._originals = {_rounded(x): x for x in steps if is_float(x.value) and x.value.any()}
+        for step in tape:  # the loss and the gradients may come from two forward passes, with their own names
+            if (
+                step.name
+                and step not in self.forward
+                and (original := self.original(step))
+                and not original.name
+            ):
+                original.name, original.names = step.name, original.names | step.names
+        self.names = {name for step in varying for name in step.names}
+        self.grads: dict[Step, Array] = {loss: np.ones_like(loss.value)}
+        parts = defaultdict(list)
+        for step in reversed(steps):
+            if step in self.grads and (parents := [x for x in dict.fromkeys(step.parents) if x in varying]):
+                for parent, part in zip(parents, _pull(step, parents, self.grads[step])):
+                    self.grads[parent] = self.grads.get(parent, 0) + part
+                    parts[parent].append(part)
+
+        known = [(step, True, g) for step, g in self.grads.items()]
+        known += [(step, False, g) for step, some in parts.items() if len(some) > 1 for g in some]
+        # Of a loop's values, the last will do: an array that is filled entry by entry ends up holding them all.
+        arrays = {step.site or step: step for step in steps if step in self.grads and step.value.size > 1}
+        self._sorted = [(step, np.sort(self.grads[step], axis=None)) for step in arrays.values()]
+        by_size = defaultdict(list)
+        for step, is_whole, g in known:
+            if not _is_detail(step) and 0 < (length := float(np.linalg.norm(g))) < np.inf:
+                by_size[g.size].append((Match(step, is_whole, False), length, g.ravel() / length))
+                if g.ndim == 2 and min(g.shape) > 1:
+                    by_size[g.size].append((Match(step, is_whole, True), length, g.T.ravel() / length))
+        self._tables = {}
+        for size, rows in by_size.items():
+            matches, lengths, directions = zip(*rows)
+            self._tables[size] = matches, np.array(lengths), np.array(directions)
+
+    def original(self, step: Step) -> Step | None:
+        """The value of the forward pass that a step computes again, if there is one."""
+        return self._originals.get(_rounded(step)) if is_float(step.value) else None
+
+    def matches(self, value: Array, factor: float = 1.0) -> list[Match]:
+        """The gradients that a value is a multiple of, those with the expected `factor` first."""
+        if value.size not in self._tables or not is_float(value) or not 0 < np.linalg.norm(value) < np.inf:
+            return []
+        matches, lengths, directions = self._tables[value.size]
+        along = directions @ value.ravel()
+        factors = along / lengths
+        expected = (np.abs(factors / factor - 1) < RTOL) | (np.abs(factors - 1) < RTOL)
+        found = np.abs(along) > (1 - RTOL**2 / 2) * np.linalg.norm(value.astype(float))
+        if np.count_nonzero(value) == 1:  # any number is a multiple of any other
+            found &= expected
+        rows = np.flatnonzero(found & expected if (found & expected).any() else found)[:40]
+        return [matches[i]._replace(factor=float(factors[i])) for i in rows]
+
+    def piece(self, value: Array, factor: float) -> list[Match]:
+        """The gradient that a value is some entries of, as when the backward pass loops over the rows."""
+        entries = value[value != 0] / factor if is_float(value) else np.zeros(0)
+        for step, known in self._sorted if entries.size else ():
+            if known.size > value.size:
+                nearest = known[np.searchsorted(known, entries - 1e-7 * np.abs(entries)) % known.size]
+                if (np.abs(nearest - entries) < 1e-7 * np.abs(entries)).all():
+                    return [Match(step, False, False, factor)]
+        return []
+
+
+def _is_detail(step: Step) -> bool:
+    """Nobody writes down the gradients inside 1 + exp(−z), but a wrong slope often equals one of them."""
+    return step.function in (np.negative, np.exp, np.add) and len(step.parents) == 1 and not step.names
+
+
+def _rounded(step: Step) -> int:
+    return hash(step.value.round(9).tobytes())
+
+
+def _pull(step: Step, parents: list[Step], g: Array) -> list[Array]:
+    """One step of the chain rule: by the engine if it knows the function, and otherwise numerically."""
+
+    def function(*values: Any) -> Any:
+        given = dict(zip(parents, values))
+        return step.run(lambda x: given.get(x, x.value))
+
+    values = [parent.value.astype(float) for parent in parents]
+    with suppress(Exception):
+        return [np.asarray(part) for part in vjp(function, *values)[1](g)]
+    if sum(x.size for x in values) > MAX_NUMERICAL:
+        raise NotImplementedError(f"{step.function} cannot be differentiated")
+    parts = [np.zeros(x.shape) for x in values]
+    for x, part in zip(values, parts):
+        for i in np.ndindex(x.shape):
+            middle = x[i]
+            for h in (1e-6, -1e-6):
+                x[i] = middle + h
+                part[i] += np.sum(g * function(*values)) / (2 * h)
+            x[i] = middle
+    return parts
