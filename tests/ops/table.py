@@ -259,9 +259,13 @@ WINDOWS = [
         "(m,4,5)",
         lambda x: windows.windows(x, size=(2,), stride=(2,), dilation=(1,)),
         lambda x: windows.windows(x, size=(2, 3), stride=(2, 1), dilation=(1, 2)),
+        native=True,
     ),
     Case(
-        "overlap_add", lambda x: windows.overlap_add(x, lengths=(8,), stride=(2,), dilation=(2,)), "(m,2,3)"
+        "overlap_add",
+        lambda x: windows.overlap_add(x, lengths=(8,), stride=(2,), dilation=(2,)),
+        "(m,2,3)",
+        native=True,
     ),
     Case("split_gates", lambda x: joined(gates.split_gates(x, count=3)[::2]), "(m,6)", native=True),
     Case("first_max", lambda x: windows.first_max(x, axis=(1,), keepdims=False), "(b,m,n)", native=True),
@@ -300,7 +304,7 @@ EINSUMS = {
 }
 PRODUCTS = [
     *(
-        Case(f"matmul-{shapes}", np.matmul, shapes, native=shapes.endswith(("(k)", " (k,n)")))
+        Case(f"matmul-{shapes}", np.matmul, shapes, native=True)
         for shapes in (*PAIRS, "(b,1,m,k) (2,k,n)", "(m,k) (b,k,n)")
     ),
     *(
@@ -311,7 +315,12 @@ PRODUCTS = [
     Case("outer", np.outer, "(m,2) (n)", native=True),
     *with_options(np.tensordot, "(b,m,n) (m,n,k)", {}, {"axes": ([-1, 1], [1, 0])}, native=True),
     *(
-        Case(f"einsum-{text}", lambda *xs, text=text: np.einsum(text, *xs), shapes)
+        Case(
+            f"einsum-{text}",
+            lambda *xs, text=text: np.einsum(text, *xs),
+            shapes,
+            native=text not in ("ii", "iij->ji"),
+        )
         for text, shapes in EINSUMS.items()
     ),
     Case("kron", np.kron, "(m,n) (k)", native=True),

@@ -13,7 +13,7 @@ from tests.compiler.harness import assert_alike, seen
 from tinygrad_edu.compiler.ir import lower
 from tinygrad_edu.compiler.ir import primitives as p
 from tinygrad_edu.compiler.ir.lowering import LOWERINGS, Decline
-from tinygrad_edu.ops import indexing, losses, writing
+from tinygrad_edu.ops import indexing, losses, windows, writing
 
 A, ROWS = np.array([[0.5, 1.25, 3.0], [2.5, 0.75, 1.5]]), np.array([1, -2, 1])
 
@@ -89,6 +89,9 @@ EXAMPLES = {
     p.ALL: lambda x, i: both("all", 0)(x > 1, i),
     p.MATMUL: lambda x, i: (x @ x.T, np.matmul(x, i), np.linalg.matmul(x.T, x)),
     p.DOT: lambda x, i: (np.dot(x, x.T), x.dot(x[0])),
+    p.EINSUM: lambda x, i: np.einsum("ij,j,ik->k", te.tensor(x), i, x),
+    p.WINDOWS: lambda x, i: windows.windows(x, size=(2,), stride=(1,), dilation=(1,)),
+    p.OVERLAP_ADD: lambda x, i: windows.overlap_add(x, lengths=(5,), stride=(1,), dilation=(1,)),
     p.CHECKED: lambda x, i: losses.checked(x, x > 0, message="{} is not positive"),
     p.NO_NAN: te.grad(lambda x, i: te.scan(lambda c, row: (c * row, None), x[0], x)[0].sum()),
     p.ASSUME: lambda x, i: x if SCALE > 1 else -x,

@@ -37,17 +37,21 @@ def _add(source: View, destination: View) -> Kernel:
     return Loop([node], [(node, destination)])
 
 
+def _clear(node: IRNode) -> Kernel:
+    zero = IRNode("constant", "constant", (), node.dtype, info=np.zeros((), node.dtype))
+    return _copy(zero.view.broadcast(node.shape), node.view)
+
+
 def kernels_for(step: Task) -> list[Kernel]:
     root = step.root
     if step.is_small:
         return [SmallArrays(step.nodes, step.stores)]
     if root.kind == "product":
-        return [Product(root)]
+        return [_clear(root), Product(root)] if root.info.adds else [Product(root)]
     if root.kind == "gather":
         return [Rows(root)]
     if root.kind == "scatter":
-        zero = IRNode("constant", "constant", (), root.dtype, info=np.zeros((), root.dtype))
-        return [_copy(zero.view.broadcast(root.shape), root.view), Rows(root)]
+        return [_clear(root), Rows(root)]
     if root.kind == "assemble":
         first, *others = [(part, View(root, part.shape, *place)) for part, place in zip(root.args, root.info)]
         return [_copy(*first), *((_add if root.op == "add_parts" else _copy)(*pair) for pair in others)]

@@ -1,5 +1,6 @@
 """A small writer of LLVM IR. Arithmetic on a `Register` appends the instruction that does it."""
 
+import functools
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import numpy as np
 BOOL, I64, F32, F64 = map(np.dtype, (bool, np.int64, np.float32, np.float64))
 
 
+@functools.cache
 def type_name(dtype: Any, lanes: int = 0) -> str:
     """LLVM's name for a vector of `lanes` numbers, or for a scalar if that is 0. A dtype of None is a pointer."""
     if dtype is None:

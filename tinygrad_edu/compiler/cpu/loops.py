@@ -19,7 +19,7 @@ _SLOW_OPS = {"exp": 8, "expm1": 16, "log": 14, "log1p": 20, "tanh": 14, "divide"
 _SLOW_OPS |= dict.fromkeys(LIBRARY_OPS, 200)
 
 
-def _merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
+def merge_axes(shape: Shape, all_strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
     """Drop axes of length 1, and join neighbours that every array steps through as if they were one."""
     lengths: list[int] = []
     merged: list[list[int]] = [[] for _ in all_strides]
@@ -67,7 +67,7 @@ class Loop(Kernel):
             kept = tuple(1 if axis in root.info else n for axis, n in enumerate(shape))
             views.append(result := _squeeze(View(root, shape, c_strides(kept), 0)))
         views = list(dict.fromkeys(views))
-        self.lengths, strides = _merge_axes(_squeeze(root.args[0]).shape, [view.strides for view in views])
+        self.lengths, strides = merge_axes(_squeeze(root.args[0]).shape, [view.strides for view in views])
         self.strides, self.pointers = dict(zip(views, strides)), {view: self.pointer(view) for view in views}
 
         floats = [x.dtype for node in nodes for x in (node.view, *node.args) if x.dtype.kind == "f"]

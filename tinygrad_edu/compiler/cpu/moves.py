@@ -1,11 +1,13 @@
 """Kernels that only move entries: transposing a matrix, and reading or adding rows by number."""
 
 import math
+from contextlib import ExitStack
 from typing import Any
 
 from ..ir.nodes import IRNode
 from .ir import I64, Register
-from .kernel import Kernel, lanes_for, power_of_two
+from .kernel import Kernel, dot, lanes_for, power_of_two
+from .loops import merge_axes
 
 
 class Transpose(Kernel):
@@ -15,13 +17,24 @@ class Transpose(Kernel):
     def __init__(self, out: IRNode) -> None:
         super().__init__()
         source = out.args[0]
-        (rows, columns), step, side = source.shape, source.strides[1], 16 // out.dtype.itemsize
+        axes = [axis for axis, n in enumerate(out.shape) if n > 1]
+        views = source.transposed(axes), out.view.transposed(axes)
+        lengths, (reads, writes) = merge_axes(views[0].shape, [view.strides for view in views])
+        # The matrix has the axis that the source is contiguous along, and the last. The others make a stack.
+        down = max((axis for axis, stride in enumerate(reads) if stride == 1), key=lengths.__getitem__)
+        columns, step, side = lengths[-1], reads[-1], 16 // out.dtype.itemsize
         lanes = min(lanes_for(out.dtype), power_of_two(columns + 1) // 2)
         reading, writing = self.pointer(source), self.pointer(out.view)
-        self.pieces, self.cycles = math.ceil(rows / side), out.size * 0.4
-        with self.loop(self.start, self.stop) as i, self.loop(0, math.ceil(columns / lanes)) as j:
-            row, column = self.clamped(i, side, rows), self.clamped(j, lanes, columns)
-            corner = self.offset(reading, out.dtype, row + column * step)
+        blocks = [side if axis == down else 1 for axis in range(len(lengths) - 1)] + [lanes]
+        counts = [math.ceil(n / block) for n, block in zip(lengths, blocks)]
+        self.pieces, self.cycles = counts[0], out.size * 0.4
+        with ExitStack() as loops:
+            ranges: list[Any] = [(self.start, self.stop), *((0, count) for count in counts[1:])]
+            position = [
+                self.clamped(loops.enter_context(self.loop(*ends)), block, n)
+                for ends, block, n in zip(ranges, blocks, lengths)
+            ]
+            corner = self.offset(reading, out.dtype, dot(position, reads))
             vectors = [
                 _joined(
                     [
@@ -34,9 +47,9 @@ class Transpose(Kernel):
             for _ in range(side // 2):  # 1 round for 2 × 2 blocks, and 2 for 4 × 4
                 pairs = zip(vectors[: side // 2], vectors[side // 2 :])
                 vectors = [_interleaved(a, b, side, half) for a, b in pairs for half in (0, side // 2)]
-            corner = self.offset(writing, out.dtype, row * columns + column)
+            corner = self.offset(writing, out.dtype, dot(position, writes))
             for k, vector in enumerate(vectors):
-                self.store(vector, corner, k * columns)
+                self.store(vector, corner, k * writes[down])
 
 
 def _joined(vectors: list[Register]) -> Register:

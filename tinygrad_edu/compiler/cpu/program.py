@@ -13,7 +13,7 @@ from ..ir.memory import Output, Plan
 from ..ir.nodes import BAD_VALUE, MISFIT, IRNode
 from ..ir.slots import Slot
 from ..ir.trace import Call
-from . import tiles
+from . import schedules
 from .routine import Routine
 from .runtime import CONTIGUOUS, OWNS_DATA, SLOT_SHIFT, WRITEABLE, Expected, runtime
 
@@ -25,7 +25,7 @@ class Program(Routine):
 
     def __init__(self, slots: list[Slot], calls: list[Call]) -> None:
         self.slots, self.runtime = slots, runtime()
-        graph = lower([slot.given for slot in slots if slot.given], calls, tiles.product)
+        graph = lower([slot.given for slot in slots if slot.given], calls, schedules.contraction)
         inputs = {i: graph.views[slot.given].node for i, slot in enumerate(slots) if slot.given}
         outputs = [
             Output(i, graph.views[s.result], s.source is not None) for i, s in enumerate(slots) if s.result

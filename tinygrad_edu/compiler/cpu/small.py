@@ -1,11 +1,13 @@
 """The kernel for a run of small arrays. Each is one vector, so indexing, stacking and transposing only move lanes."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..ir.layouts import without_repeats
 from ..ir.nodes import IRNode, View
 from .elementwise import OPS, cast
 from .ir import Register
@@ -72,13 +74,18 @@ class SmallArrays(Kernel):
         return functools.reduce(combine, odd, vector)
 
     def _product(self, node: IRNode) -> Register:
-        """For each k, add column k of A times row k of B."""
-        a, b = node.args
-        rows, columns = np.indices(node.shape)
-        total = self.constant(0, node.dtype, node.size)
-        for k in range(a.shape[1]):
-            left, right = rows * a.shape[1] + k, k * b.shape[1] + columns
-            total = _pick(self._get(a), left).call("fmuladd", _pick(self._get(b), right), total)
+        """Each round adds one more term to every entry. An entry that has no terms left takes a lane of zeros."""
+        shape, total = node.args[0].shape, self.constant(0, node.dtype, node.size)
+        targets = _positions(View(node, shape, node.info.strides, 0)).ravel()
+        terms = [np.flatnonzero(targets == entry) for entry in range(node.size)]
+        factors = [without_repeats(view) for view in node.args]
+        # For each term, the lane that it takes from each factor, and last, the lane of zeros.
+        lanes = [
+            np.append(np.broadcast_to(np.arange(x.size).reshape(x.shape), shape), x.size) for x in factors
+        ]
+        for numbers in itertools.zip_longest(*terms, fillvalue=-1):
+            a, b = (_pick(self._get(x), lane[np.array(numbers)]) for x, lane in zip(factors, lanes))
+            total = a.call("fmuladd", b, total)
         return total
 
     def _assemble(self, node: IRNode) -> Register:

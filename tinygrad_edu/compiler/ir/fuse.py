@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .layouts import without_repeats
 from .loops import can_fail
 from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, squeezed
 from .primitives import ASSUME
@@ -38,7 +39,8 @@ class Task:
 def is_small(node: IRNode) -> bool:
     """Whether the node, and all that it reads, would fit in a few vector registers."""
     is_simple = node.kind in ("map", "reduce", "product", "transpose", "assemble")
-    return is_simple and all(x.size <= _SMALL for x in (node.view, *node.args))
+    args = map(without_repeats, node.args) if node.kind == "product" else node.args
+    return is_simple and all(x.size <= _SMALL for x in (node.view, *args))
 
 
 def _is_assumption(node: IRNode) -> bool:

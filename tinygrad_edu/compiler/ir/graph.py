@@ -1,5 +1,6 @@
 """Builds nodes. Asking twice for the same computation gives the same node."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from ...ops import Function
-from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View
+from .layouts import from_end, layout_for, moved_axis, overlaps, to_end, without_repeats
+from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View, squeezed
 from .primitives import COPY
 from .trace import Primitive, Var
+
+_broadcast_shapes = functools.lru_cache(maxsize=256)(np.broadcast_shapes)
 
 
 @dataclass(eq=False)
@@ -31,8 +35,8 @@ class Operand:
 
 
 def _kind_of_copy(x: View) -> Kind:
-    by_columns = len(x.shape) == 2 and x.strides[0] == 1 and x.strides[1] not in (0, 1)
-    return "transpose" if by_columns and x.dtype.kind == "f" and min(x.shape) >= 4 else "map"
+    turns = moved_axis(x) is not None and x.dtype.kind == "f" and squeezed(x.shape)[-1] >= 4
+    return "transpose" if turns else "map"
 
 
 class Graph:
@@ -64,13 +68,30 @@ class Graph:
         return self._known[key].view
 
     def map(self, op: str, dtype: Any, *args: View, info: Any = None) -> View:
-        shape = np.broadcast_shapes(*(x.shape for x in args))
+        shape = _broadcast_shapes(*(x.shape for x in args))
         # Along an axis where every argument repeats, the result does too, so it is computed once.
         args = tuple(x.broadcast(shape) for x in args)
         needed = tuple(n if any(x.strides[axis] for x in args) else 1 for axis, n in enumerate(shape))
-        return self.add(
-            "map", op, needed, dtype, tuple(x._replace(shape=needed) for x in args), info
-        ).broadcast(shape)
+        args = tuple(View(x.node, needed, x.strides, x.offset) for x in args)
+        if (axis := layout_for(args)) is not None:
+            args = tuple(to_end(self.contiguous(x, axis) if x.strides[axis] else x, axis) for x in args)
+        return from_end(self.add("map", op, args[0].shape, dtype, args, info), axis).broadcast(shape)
+
+    def reduce(self, op: str, x: View, axes: Shape) -> View:
+        """`op` over `axes` of `x`. The result has only the other axes."""
+        kept = [i for i in range(len(x.shape)) if i not in axes]
+        if all(x.shape[i] == 1 for i in axes):
+            return x.transposed(kept)
+        axis = layout_for([x])
+        order = sorted(range(len(x.shape)), key=lambda i: i == axis)
+        shape = tuple(1 if i in axes else x.shape[i] for i in order)
+        total = self.add("reduce", op, shape, x.dtype, (to_end(x, axis),), tuple(map(order.index, axes)))
+        return from_end(total, axis).transposed(kept)
+
+    def assemble(self, op: str, blank: IRNode, parts: list[tuple[View, View]]) -> IRNode:
+        """A node like `blank`, made from each (place, values) in turn. With "add_parts", those after the first add."""
+        places = tuple((place.strides, place.offset) for place, _ in parts)
+        return self.add("assemble", op, blank.shape, blank.dtype, tuple(x for _, x in parts), places).node
 
     def cast(self, x: View, dtype: Any) -> View:
         if x.dtype == dtype:
@@ -92,6 +113,27 @@ class Graph:
         if x.is_whole or not (x.dtype in NATIVE_TYPES and x.size):
             return x if x.is_whole else self.copy(x)
         return self.add(_kind_of_copy(x), "copy", x.shape, x.dtype, (x,))
+
+    def contiguous(self, x: View, axis: int) -> View:
+        """`x` with a stride of 1 along `axis`, copied only if it has to be."""
+        n, step = x.shape[axis], x.strides[axis]
+        if step == 1 or n == 1:
+            return x
+        if step and min(x.strides) >= 0 and x.node.size % (n * step) == 0 and overlaps(x):
+            # Copying windows would copy each entry many times. If the node is a stack of n × step matrices whose rows
+            # the other axes never cross, it is enough to transpose those.
+            start, others = (
+                x.offset % (n * step),
+                [pair for i, pair in enumerate(zip(x.shape, x.strides)) if i != axis],
+            )
+            if start + sum((length - 1) * jump for length, jump in others if jump % (n * step)) < step:
+                stack = View(x.node, (x.node.size // (n * step), step, n), (n * step, 1, step), 0)
+                strides = [jump * n if jump % (n * step) else jump for jump in x.strides]
+                strides[axis] = 1
+                return View(self.packed(stack).node, x.shape, tuple(strides), x.offset - start + start * n)
+        entries = to_end(without_repeats(x), axis)
+        copy = self.packed(entries._replace(shape=(*entries.shape[:-1], n)))
+        return from_end(copy, axis)._replace(shape=x.shape)
 
     def replay(
         self, name: str, call: Replay, reads: list[View], results: list[Var] | list[View]

@@ -4,7 +4,7 @@ through NumPy, so lowering is only ever a speed-up. Any other error in a lowerin
 import numpy as np
 
 from ...engine.containers import leaves, map_leaves
-from . import lower_math, lower_moves, lower_products  # noqa: F401  (importing them registers their lowerings)
+from . import lower_math, lower_moves, lower_products, lower_windows  # noqa: F401  (importing them registers their lowerings)
 from .graph import Operand, Replay
 from .lower_loops import lower_loop
 from .lowering import LOWERINGS, Decline, Lowered, Multiply, require

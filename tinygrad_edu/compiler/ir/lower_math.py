@@ -185,10 +185,9 @@ def _reduce(graph: Lowered, call: Call, x: Any, /, axis: Any = None, *, keepdims
     require(all(isinstance(i, int | np.integer) for i in given) and isinstance(keepdims, bool))
     ndim = len(view.shape)
     axes = tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(given, ndim)
-    if (count := math.prod(view.shape[i] for i in axes)) == 1:
-        return graph.reshaped(view, out.shape)
-    total = graph.add("reduce", _COMBINE[call.primitive], out.shape, out.dtype, (view,), axes)
-    if call.primitive is p.MEAN:
+    total, count = graph.reduce(_COMBINE[call.primitive], view, axes), math.prod(view.shape[i] for i in axes)
+    total = graph.reshaped(total, out.shape) if keepdims else total
+    if call.primitive is p.MEAN and count > 1:
         return graph.map("divide", out.dtype, total, graph.constant(count, out.dtype))
     return total
 

@@ -8,6 +8,7 @@ import numpy as np
 from ...engine.containers import leaves
 from ...ops.indexing import ARRAY, fill
 from . import primitives as p
+from .layouts import blank, layout_for, to_end, without_repeats
 from .lowering import Decline, Lowered, lowers, require
 from .nodes import BAD_VALUE, View
 from .trace import Call, Var
@@ -119,16 +120,18 @@ def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]
 
 def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]], op: str = "assemble") -> View:
     """An array whose part `[key]` is `view`, for each pair in turn. With "add_parts", each is added instead."""
-    blank = graph.new("assemble", "assemble", out.shape, out.dtype).view
-    places, views = [], []
+    largest = max((view for _, view in parts), key=lambda view: without_repeats(view).size)
+    keeps_axes = all(len(view.shape) in (0, len(out.shape)) for _, view in parts)
+    axis = layout_for([largest]) if keeps_axes else None
+    array, placed = blank(out.shape, out.dtype, axis), []
     for key, view in parts:
         key = _basic(key)
-        place = blank.through(operator.itemgetter(key)) if key else None
+        place = array.through(operator.itemgetter(key)) if key else None
         if place is None or len(view.shape) > len(place.shape):
             raise Decline
-        places.append((place.strides, place.offset))
-        views.append(graph.cast(view, out.dtype).broadcast(place.shape))
-    return graph.add("assemble", op, out.shape, out.dtype, tuple(views), tuple(places))
+        last = axis if len(place.shape) == len(out.shape) else None
+        placed.append((to_end(place, last), to_end(graph.cast(view, out.dtype).broadcast(place.shape), last)))
+    return array._replace(node=graph.assemble(op, array.node, placed))
 
 
 @lowers(p.ASSIGN)

@@ -9,7 +9,8 @@ import numpy as np
 from ...engine.containers import leaves
 from ...ops import Function
 from .graph import Graph
-from .nodes import NATIVE_TYPES, View
+from .layouts import from_end, layout_for, to_end
+from .nodes import NATIVE_TYPES, IRNode, View
 from .trace import Primitive, Var
 
 
@@ -23,8 +24,8 @@ def require(condition: Any) -> None:
         raise Decline
 
 
-# The back end's way to multiply two matrices, which depends on its hardware. It may decline.
-Multiply: TypeAlias = Callable[[Graph, View, View], View]
+# The back end's way to do a contraction, which depends on its hardware: see `lower_products.contract`. It may decline.
+Multiply: TypeAlias = Callable[[Graph, View, View, list[View], bool], tuple[View, IRNode]]
 F = TypeVar("F", bound=Callable[..., View])
 
 LOWERINGS: dict[Primitive, tuple[Callable[..., View], inspect.Signature]] = {}
@@ -49,6 +50,9 @@ class Lowered(Graph):
     def __init__(self, inputs: list[Var], multiply: Multiply) -> None:
         super().__init__()
         self.multiply = multiply
+        self.factors: dict[
+            IRNode, tuple[View, View, View]
+        ] = {}  # for each product: its view, and its two factors
         self.views = {var: self.new("input", var.form, var.shape, var.dtype or object).view for var in inputs}
 
     def operand(self, x: Any, dtype: Any = None) -> View:
@@ -65,8 +69,11 @@ class Lowered(Graph):
             self.map("check", bool, holds, info=status)
 
     def viewed(self, x: View, function: Function) -> View:
-        """The view that a NumPy function makes of `x`, or failing that, of a copy of `x` in C order."""
-        view = x.through(function) or self.packed(x).through(function)
+        """The view that a NumPy function makes of `x`, or else of a copy, in the same layout if that will do."""
+        view = x.through(function)
+        if view is None and (axis := layout_for([x])) is not None:
+            view = from_end(self.packed(to_end(x, axis)), axis).through(function)
+        view = view or self.packed(x).through(function)
         if view is None:
             raise Decline
         return view

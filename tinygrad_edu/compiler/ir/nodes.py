@@ -1,6 +1,7 @@
 """The lowered form of a trace: nodes, which compute arrays, and views, through which they read each other."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -12,8 +13,8 @@ Kind: TypeAlias = Literal[
     "constant",  # info: the array
     "map",  # an element-wise `op` of its arguments
     "reduce",  # `op` over some axes of its argument; info: the axes
-    "product",  # a matrix product; info: the Tile
-    "transpose",  # a copy, in C order, of a matrix that is stored by columns
+    "product",  # a sum of products of two views; info: the back end's schedule
+    "transpose",  # a copy, in C order, of a view that is contiguous along another axis than its last
     "assemble",  # each argument copied to one part of the result; info: (strides, offset) of each part
     # With the op "add_parts", each argument after the first is added to its part instead.
     "gather",  # rows of a table: table[rows]
@@ -98,6 +99,11 @@ class View(NamedTuple):
     @property
     def T(self) -> "View":
         return View(self.node, self.shape[::-1], self.strides[::-1], self.offset)
+
+    def transposed(self, axes: Sequence[int]) -> "View":
+        """This view with only `axes`, in that order."""
+        shape, strides = (tuple(numbers[axis] for axis in axes) for numbers in (self.shape, self.strides))
+        return View(self.node, shape, strides, self.offset)
 
     def broadcast(self, shape: Shape) -> "View":
         return View(self.node, shape, (0,) * (len(shape) - len(self.shape)) + self.strides, self.offset)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops import Function, indexing, losses, windows, writing
+from ...ops import Function, einsum, indexing, losses, windows, writing
 from .replays import as_array_of, assigned, assume, method, no_nan
 from .trace import Primitive
 
@@ -88,6 +88,7 @@ ANY = declare("any", np.any, method("any"), shaped_by_numbers=True)
 ALL = declare("all", np.all, method("all"), shaped_by_numbers=True)
 MATMUL = declare("matmul", np.matmul, np.linalg.matmul, operator.matmul, ufunc=np.matmul, can_fail=False)
 DOT = declare("dot", np.dot, method("dot"))
+EINSUM = declare("einsum", einsum.contraction.forward, is_whole_op=True)
 
 # Checks.
 ASSUME = declare("assume", assume, is_check=True)
