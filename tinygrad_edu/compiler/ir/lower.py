@@ -4,7 +4,7 @@ through NumPy, so lowering is only ever a speed-up. Any other error in a lowerin
 import numpy as np
 
 from ...engine.containers import leaves, map_leaves
-from . import lower_math, lower_moves, lower_products, lower_windows  # noqa: F401  (importing them registers their lowerings)
+from . import lower_linalg, lower_math, lower_moves, lower_products, lower_windows  # noqa: F401  (importing them registers their lowerings)
 from .graph import Operand, Replay
 from .lower_loops import lower_loop
 from .lowering import LOWERINGS, Decline, Lowered, Multiply, require
@@ -33,7 +33,7 @@ def _lower(graph: Lowered, call: Call) -> list[View]:
     if not reads:
         return [graph.constant(x) for x in leaves(call.function(*call.args, **call.kwargs))]
     try:
-        return [_native(graph, call, reads)]
+        return _native(graph, call, reads)
     except Decline:
         args, kwargs = map_leaves(
             lambda x: Operand(graph.views[x], x.form) if isinstance(x, Var) else x, (call.args, call.kwargs)
@@ -42,14 +42,15 @@ def _lower(graph: Lowered, call: Call) -> list[View]:
     return graph.replay(call.label, replay, [graph.views[x] for x in reads], call.results)
 
 
-def _native(graph: Lowered, call: Call, reads: list[Var]) -> View:
-    require(call.primitive in LOWERINGS and len(call.results) == 1)
+def _native(graph: Lowered, call: Call, reads: list[Var]) -> list[View]:
+    require(call.primitive in LOWERINGS)
     require(all(x.dtype in NATIVE_TYPES and 0 not in x.shape for x in (*reads, call.out)))
     lowering, signature = LOWERINGS[call.primitive]
     try:
         signature.bind(graph, call, *call.args, **call.kwargs)  # this only matches arguments to parameters
     except TypeError:
         raise Decline from None
-    view = lowering(graph, call, *call.args, **call.kwargs)
-    require(view.shape == call.out.shape and view.dtype == call.out.dtype)
-    return view
+    result = lowering(graph, call, *call.args, **call.kwargs)
+    views = [result] if isinstance(result, View) else result
+    require([(x.shape, x.dtype) for x in views] == [(x.shape, x.dtype) for x in call.results])
+    return views

@@ -10,7 +10,7 @@ from ...ops.indexing import ARRAY, fill
 from . import primitives as p
 from .layouts import blank, layout_for, to_end, without_repeats
 from .lowering import Decline, Lowered, lowers, require
-from .nodes import BAD_VALUE, View
+from .nodes import BAD_VALUE, Shape, View
 from .trace import Call, Var
 
 _MOST_PADDING = (
@@ -95,7 +95,7 @@ def _index(graph: Lowered, call: Call, x: Any, key: Any, /) -> View:
 def _scatter_add(graph: Lowered, call: Call, g: Any, /, *arrays: Any, key: Any, shape: Any) -> View:
     out, values = call.out, graph.operand(g)
     if not arrays:
-        return _assemble(graph, out, [(..., graph.constant(0, out.dtype)), (key, values)])
+        return assemble(graph, out.shape, out.dtype, [(..., graph.constant(0, out.dtype)), (key, values)])
     require(out.shape and key[0] is ARRAY and _are_whole_axes(key[1:]) and out.dtype.kind == "f")
     numbers = _rows(graph, arrays[0], out.shape[0])
     values = graph.packed(graph.cast(values, out.dtype).broadcast(numbers.shape + out.shape[1:]))
@@ -115,22 +115,24 @@ def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]
             arrays = inputs[i + 1 : i + 1 + key.count(ARRAY)]
             key, value = ..., _scatter_add(graph, call, inputs[i], *arrays, key=key, shape=out.shape)
         parts.append((key, value))
-    return _assemble(graph, out, parts, "add_parts")
+    return assemble(graph, out.shape, out.dtype, parts, "add_parts")
 
 
-def _assemble(graph: Lowered, out: Var, parts: list[tuple[Any, View]], op: str = "assemble") -> View:
+def assemble(
+    graph: Lowered, shape: Shape, dtype: Any, parts: list[tuple[Any, View]], op: str = "assemble"
+) -> View:
     """An array whose part `[key]` is `view`, for each pair in turn. With "add_parts", each is added instead."""
     largest = max((view for _, view in parts), key=lambda view: without_repeats(view).size)
-    keeps_axes = all(len(view.shape) in (0, len(out.shape)) for _, view in parts)
+    keeps_axes = all(len(view.shape) in (0, len(shape)) for _, view in parts)
     axis = layout_for([largest]) if keeps_axes else None
-    array, placed = blank(out.shape, out.dtype, axis), []
+    array, placed = blank(shape, dtype, axis), []
     for key, view in parts:
         key = _basic(key)
         place = array.through(operator.itemgetter(key)) if key else None
         if place is None or len(view.shape) > len(place.shape):
             raise Decline
-        last = axis if len(place.shape) == len(out.shape) else None
-        placed.append((to_end(place, last), to_end(graph.cast(view, out.dtype).broadcast(place.shape), last)))
+        last = axis if len(place.shape) == len(shape) else None
+        placed.append((to_end(place, last), to_end(graph.cast(view, dtype).broadcast(place.shape), last)))
     return array._replace(node=graph.assemble(op, array.node, placed))
 
 
@@ -144,7 +146,7 @@ def _assign(graph: Lowered, call: Call, array: Any, key: Any, value: Any, /) -> 
         numbers = graph.constant(np.arange(out.shape[0]).reshape(-1, *[1] * (len(out.shape) - 1)))
         chosen = graph.map("equal", bool, numbers, _rows(graph, row, out.shape[0]))
         return graph.map("where", out.dtype, chosen, graph.cast(value, out.dtype), graph.operand(array))
-    return _assemble(graph, out, [(..., graph.operand(array)), (key, value)])
+    return assemble(graph, out.shape, out.dtype, [(..., graph.operand(array)), (key, value)])
 
 
 @lowers(p.ASSIGN_OP)
@@ -163,10 +165,15 @@ def _concatenate(graph: Lowered, call: Call, arrays: Any, /, axis: Any = 0) -> V
     parts, start, before = [], 0, _axes_before(call.out, arrays, axis)
     for view in map(graph.operand, arrays):
         parts.append(((*before, slice(start, start := start + view.shape[axis])), view))
-    return _assemble(graph, call.out, parts)
+    return assemble(graph, call.out.shape, call.out.dtype, parts)
 
 
 @lowers(p.STACK)
 def _stack(graph: Lowered, call: Call, arrays: Any, /, axis: Any = 0) -> View:
     before = _axes_before(call.out, arrays, axis)
-    return _assemble(graph, call.out, [((*before, i), graph.operand(x)) for i, x in enumerate(arrays)])
+    return assemble(
+        graph,
+        call.out.shape,
+        call.out.dtype,
+        [((*before, i), graph.operand(x)) for i, x in enumerate(arrays)],
+    )

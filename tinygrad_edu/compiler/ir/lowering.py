@@ -26,13 +26,13 @@ def require(condition: Any) -> None:
 
 # The back end's way to do a contraction, which depends on its hardware: see `lower_products.contract`. It may decline.
 Multiply: TypeAlias = Callable[[Graph, View, View, list[View], bool], tuple[View, IRNode]]
-F = TypeVar("F", bound=Callable[..., View])
+F = TypeVar("F", bound=Callable[..., View | list[View]])
 
-LOWERINGS: dict[Primitive, tuple[Callable[..., View], inspect.Signature]] = {}
+LOWERINGS: dict[Primitive, tuple[Callable[..., View | list[View]], inspect.Signature]] = {}
 
 
 def lowers(*primitives: Primitive) -> Callable[[F], F]:
-    """Register `lowering(graph, call, /, *call.args, **call.kwargs)`, which gives the view of the call's result.
+    """Register `lowering(graph, call, /, *call.args, **call.kwargs)`, which gives the view of each result.
 
     A call whose arguments do not fit the lowering's parameters, such as `x.sum(where=mask)`, is declined for it.
     """

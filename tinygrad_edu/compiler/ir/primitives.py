@@ -90,6 +90,13 @@ MATMUL = declare("matmul", np.matmul, np.linalg.matmul, operator.matmul, ufunc=n
 DOT = declare("dot", np.dot, method("dot"))
 EINSUM = declare("einsum", einsum.contraction.forward, is_whole_op=True)
 
+# Linear algebra.
+SOLVE = declare("solve", np.linalg.solve)
+INV = declare("inv", np.linalg.inv)
+DET = declare("det", np.linalg.det)
+SLOGDET = declare("slogdet", np.linalg.slogdet)
+CHOLESKY = declare("cholesky", np.linalg.cholesky)
+
 # Checks.
 ASSUME = declare("assume", assume, is_check=True)
 CHECKED = declare("checked", losses.checked.forward, is_check=True, is_whole_op=True)
