@@ -53,7 +53,7 @@ def elementwise(ufunc):
 UFUNCS = """
 add subtract multiply divide power negative positive absolute square reciprocal maximum minimum sign
 sqrt exp expm1 log log1p logaddexp tanh floor ceil trunc rint isnan isinf isfinite
-sin cos tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh hypot cbrt exp2 log2 log10
+sin cos tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh hypot fmod remainder cbrt exp2 log2 log10
 less less_equal greater greater_equal equal not_equal
 bitwise_and bitwise_or bitwise_xor invert logical_and logical_or logical_xor logical_not
 """
@@ -73,6 +73,7 @@ EXAMPLES = {
         *(both(*call)(x, i) for call in (["transpose"], ["swapaxes", 0, 1], ["squeeze"])),
         *(np.moveaxis(x, 0, 1), np.expand_dims(x, 1), np.broadcast_to(i, (2, 3)), np.flip(x)),
         *(np.matrix_transpose(x), np.linalg.matrix_transpose(x)),
+        *(*both("diagonal", 1)(x, i), np.atleast_1d(x[0, 0]), np.atleast_2d(i)),
     ),
     p.INDEX: lambda x, i: (x[1, ::-1], x[i]),
     p.ASSIGN: assigning,
@@ -92,6 +93,11 @@ EXAMPLES = {
     p.EINSUM: lambda x, i: np.einsum("ij,j,ik->k", te.tensor(x), i, x),
     p.WINDOWS: lambda x, i: windows.windows(x, size=(2,), stride=(1,), dilation=(1,)),
     p.OVERLAP_ADD: lambda x, i: windows.overlap_add(x, lengths=(5,), stride=(1,), dilation=(1,)),
+    p.SOLVE: lambda x, i: np.linalg.solve(x[:, :2], x),
+    p.INV: lambda x, i: np.linalg.inv(x[:, 1:]),
+    p.DET: lambda x, i: np.linalg.det(x[:, :2]),
+    p.SLOGDET: lambda x, i: tuple(np.linalg.slogdet(x[:, :2])),
+    p.CHOLESKY: lambda x, i: np.linalg.cholesky(x @ x.T),
     p.CHECKED: lambda x, i: losses.checked(x, x > 0, message="{} is not positive"),
     p.NO_NAN: te.grad(lambda x, i: te.scan(lambda c, row: (c * row, None), x[0], x)[0].sum()),
     p.ASSUME: lambda x, i: x if SCALE > 1 else -x,

@@ -129,6 +129,17 @@ def _power(graph: Lowered, call: Call, x: View, exponent: View) -> View:
     return _as_in_python(graph, call, result)
 
 
+@_elementwise(np.remainder, _FLOATS)
+def _remainder(graph: Lowered, call: Call, x: View, y: View) -> View:
+    """C's remainder has the sign of x, and NumPy's has that of y."""
+    require(call.out.form != "python")
+    dtype, zero = x.dtype, graph.constant(0, x.dtype)
+    rest, sign = graph.map("fmod", dtype, x, y), graph.map("sign", dtype, y)
+    is_opposite = graph.map("less", bool, graph.map("multiply", dtype, rest, sign), zero)
+    rest = graph.map("where", dtype, is_opposite, graph.map("add", dtype, rest, y), rest)
+    return graph.map("multiply", dtype, graph.map("absolute", dtype, rest), sign)
+
+
 @_elementwise(np.logaddexp, _FLOATS)
 def _logaddexp(graph: Lowered, call: Call, x: View, y: View) -> View:
     """max(x, y) + log(1 + exp(-|x - y|)), where two equal infinities count as 0 apart."""
@@ -179,7 +190,10 @@ _COMBINE = {
 
 
 @lowers(*_COMBINE)
-def _reduce(graph: Lowered, call: Call, x: Any, /, axis: Any = None, *, keepdims: Any = False) -> View:
+def _reduce(
+    graph: Lowered, call: Call, x: Any, /, axis: Any = None, *, dtype: Any = None, keepdims: Any = False
+) -> View:
+    require(dtype is None)
     out, view = call.out, graph.operand(x, call.out.dtype)
     given = () if axis is None else axis if isinstance(axis, tuple) else (axis,)
     require(all(isinstance(i, int | np.integer) for i in given) and isinstance(keepdims, bool))

@@ -1,5 +1,6 @@
 """Lowers the calls that move entries about and compute nothing: views, copies, indexing and joining."""
 
+import math
 import operator
 from typing import Any
 
@@ -13,7 +14,7 @@ from .lowering import Decline, Lowered, lowers, require
 from .nodes import BAD_VALUE, Shape, View
 from .trace import Call, Var
 
-_MOST_PADDING = (
+_MOST_ENTRIES = (
     4096  # entries; past this, NumPy does better, since it touches only the entries that are picked
 )
 
@@ -37,12 +38,24 @@ def _flatten(graph: Lowered, call: Call, x: Any, /, order: Any = "C") -> View:
 
 
 @lowers(p.COPY, p.CAST)
-def _cast(graph: Lowered, call: Call, x: Any, /, dtype: Any = None, copy: bool = True) -> View:
+def _cast(
+    graph: Lowered, call: Call, x: Any, /, dtype: Any = None, copy: bool = True, like: Any = None
+) -> View:
+    if isinstance(x, list | tuple):  # np.array([a, b])
+        require(call.out.dtype.kind == "f")
+        return assemble(graph, call.out.shape, call.out.dtype, _nested(graph, x, ()))
     view, dtype = graph.operand(x), call.out.dtype
     if dtype.kind in "iu" and view.dtype != dtype:
         # What NumPy does with a value that does not fit is its own affair.
         require(dtype in (np.int32, np.int64) if view.dtype.kind == "f" else x.form != "python")
     return graph.cast(view, dtype)
+
+
+def _nested(graph: Lowered, x: Any, key: tuple[int, ...]) -> list[tuple[Any, View]]:
+    """Each item of some nested lists, with its position."""
+    if not isinstance(x, list | tuple):
+        return [(key, graph.operand(x))]
+    return [part for i, item in enumerate(x) for part in _nested(graph, item, (*key, i))]
 
 
 @lowers(p.ITEM)
@@ -79,11 +92,23 @@ def _rows(graph: Lowered, rows: Any, n: int) -> View:
     return graph.packed(view)
 
 
+def _fixed_positions(graph: Lowered, shape: Shape, key: Any) -> View | None:
+    """The numbers of the entries that `key` picks, if it is more than row numbers, and is known when compiling."""
+    parts = key if isinstance(key, tuple) else (key,)
+    is_fixed = not any(isinstance(part, Var) for part in leaves(key))
+    is_rows = np.asarray(parts[0]).dtype.kind in "iu" if is_fixed else True
+    if (is_rows and _are_whole_axes(parts[1:])) or not is_fixed or math.prod(shape) > _MOST_ENTRIES:
+        return None
+    return graph.packed(graph.constant(np.arange(math.prod(shape)).reshape(shape)[key], np.int64))
+
+
 @lowers(p.INDEX)
 def _index(graph: Lowered, call: Call, x: Any, key: Any, /) -> View:
     table = graph.operand(x)
     if basic := _basic(key):
         return graph.viewed(table, operator.itemgetter(basic))
+    if numbers := _fixed_positions(graph, table.shape, key):
+        return graph.add("gather", "gather", numbers.shape, table.dtype, (graph.packed(table), numbers))
     rows, *others = key if isinstance(key, tuple) else (key,)
     require(table.shape and _are_whole_axes(others))
     numbers = _rows(graph, rows, table.shape[0])
@@ -96,9 +121,15 @@ def _scatter_add(graph: Lowered, call: Call, g: Any, /, *arrays: Any, key: Any, 
     out, values = call.out, graph.operand(g)
     if not arrays:
         return assemble(graph, out.shape, out.dtype, [(..., graph.constant(0, out.dtype)), (key, values)])
-    require(out.shape and key[0] is ARRAY and _are_whole_axes(key[1:]) and out.dtype.kind == "f")
-    numbers = _rows(graph, arrays[0], out.shape[0])
-    values = graph.packed(graph.cast(values, out.dtype).broadcast(numbers.shape + out.shape[1:]))
+    require(out.shape and out.dtype.kind == "f")
+    if numbers := _fixed_positions(graph, out.shape, fill(key, arrays)):
+        picked = numbers.shape
+    else:
+        require(key[0] is ARRAY and _are_whole_axes(key[1:]))
+        numbers = _rows(graph, arrays[0], out.shape[0])
+        picked = numbers.shape + out.shape[1:]
+    require(numbers.size)
+    values = graph.packed(graph.cast(values, out.dtype).broadcast(picked))
     return graph.add("scatter", "scatter", out.shape, out.dtype, (values, numbers))
 
 
@@ -107,7 +138,7 @@ def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]
     """A part that has an array in its key is padded with zeros to the full size. The others are added in place."""
     out, parts = call.out, [(..., graph.operand(inputs[0]))]
     padded = sum(ARRAY in key for key in keys.values())
-    require(padded <= 4 or parts[0][1].size <= _MOST_PADDING)
+    require(padded <= 4 or parts[0][1].size <= _MOST_ENTRIES)
     for i, key in keys.items():
         value = graph.operand(inputs[i])
         require(out.dtype.kind == "f" or value.dtype == out.dtype)

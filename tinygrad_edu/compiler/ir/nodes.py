@@ -32,7 +32,7 @@ NATIVE_TYPES = frozenset(
 # NumPy's names for the `map` ops that call the C library, one entry at a time.
 LIBRARY_OPS = (
     "sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2", "sinh", "cosh", "arcsinh", "arccosh", "arctanh",
-    "hypot", "cbrt", "exp2", "log2", "log10",
+    "hypot", "fmod", "cbrt", "exp2", "log2", "log10",
 )  # fmt: skip
 
 # What the machine code returns.

@@ -64,14 +64,20 @@ VIEW = declare(  # these change only the strides and the offset
     "view",
     *(np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims, np.broadcast_to, np.flip),
     *(np.matrix_transpose, np.linalg.matrix_transpose, *map(method, ("transpose", "swapaxes", "squeeze"))),
+    *(np.diagonal, method("diagonal"), np.atleast_1d, np.atleast_2d),
     shaped_by_numbers=True,
 )
 INDEX = declare("index", operator.getitem)
 ASSIGN = declare("assign", assigned)
 CONCATENATE = declare("concatenate", np.concatenate, shaped_by_numbers=True)
 STACK = declare("stack", np.stack, shaped_by_numbers=True)
-declare(
-    "spread", np.tile, np.repeat, method("repeat"), np.pad, np.split, np.array_split, shaped_by_numbers=True
+declare("spread", np.repeat, method("repeat"), np.split, np.array_split, shaped_by_numbers=True)
+declare(  # `ops` builds these from the other primitives, for tensors, and a trace can use that too
+    "composite",
+    *(np.roll, np.hstack, np.vstack, np.column_stack, np.append, np.tile, np.pad, np.tril, np.triu, np.diff),
+    *(np.outer, np.inner, np.cross, np.trace, np.diag, np.var, np.std, np.linalg.norm),
+    shaped_by_numbers=True,
+    is_composite=True,
 )
 SCATTER_ADD = declare("scatter_add", indexing.scatter_add.forward, is_whole_op=True)
 ASSIGN_OP = declare("assign in a tensor", writing.assign.forward, is_whole_op=True)

@@ -55,6 +55,7 @@ class Primitive:
     writes_unless_copying: bool = False  # given copy=False, it writes into its first argument, and returns it
     runs_plain: bool = False  # it has an effect that no trace holds, so the function has to run uncompiled
     is_whole_op: bool = False  # it is a built-in op's forward function, and is not traced into
+    is_composite: bool = False  # on floats, it may be traced as the calls that it makes for a tensor
     runs_user_code: bool = False  # its function is the user's, and may read state of its own
     # For running:
     is_check: bool = False  # it has to run even if nothing uses its result

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.op import Wrapper
 from ...engine.arrays import snapshot
 from ...engine.containers import leaves, map_leaves
-from ...ops import Array, Function, Op, is_builtin
+from ...ops import NUMPY, Array, Function, Op, is_builtin
 from ...ops.devices import device_of
 from ..ir.primitives import BUILT_IN_OP, INDEX, USER_OP, primitive_of
 from ..ir.replays import Window, as_array_of, assigned, method, windowed
@@ -27,6 +27,7 @@ from .calls import (
     value_of,
     var_of,
 )
+from .composites import composed
 
 
 def _outranks(x: Any) -> bool:
@@ -210,7 +211,10 @@ class Tracer(Traced):
         label = function.__name__
         if function is np.where and len(args) == 1:
             function = np.nonzero
-        return record(self, label, function, *args, **kwargs)
+        result = record(self, label, function, *args, **kwargs)
+        if primitive_of(function).is_composite and self._recording.active:
+            return composed(self._recording, result, NUMPY[function], args, kwargs)
+        return result
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(build_in(self, "makes a plain NumPy array of", decides=False), dtype, copy=copy)
