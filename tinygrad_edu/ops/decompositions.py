@@ -38,8 +38,8 @@ def _mirrored(a: Array) -> Array:
 
 def _eigh_rule(g: Any, out: Any, a: Array) -> Array:
     (g_w, g_v), w, v = g, out[0], mark(out[1])
-    turns, (w_i, w_j) = adjoint(v) @ g_v, pairs(w)
-    harmless = Dependence(g_w, abs(g_v).sum(-2), turns).harmless()
+    loss, (w_i, w_j) = Dependence(g_w, [v], [g_v]), pairs(w)
+    turns, harmless = loss.turns[0], loss.harmless()
     per_gap = over(w_j - w_i, abs(w_j - w_i) <= rounding(w)[..., None], harmless)
     return v @ (identity_like(w) * g_w[..., None] + per_gap * (turns - adjoint(turns)) / 2) @ adjoint(v)
 
@@ -52,7 +52,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
     if UPLO.upper() not in ("L", "U"):
         raise ValueError(f"UPLO names the triangle to read, 'L' or 'U', and cannot be {UPLO!r}")
     w, v = eigen(_mirrored(a if UPLO.upper() == "L" else adjoint(a)))
-    return EighResult(w, mark(v))
+    return EighResult(mark(w), mark(v))
 
 
 @implements(np.linalg.eigvalsh)
@@ -64,20 +64,20 @@ def _tall_svd_gradient(u: Array, s: Array, v: Array, g_u: Array, g_s: Array, g_v
     n = s.shape[-1]
     if u.shape[-1] > n:
         u, g_u = u[..., :n], through_complement(u, g_u, n)
-    left, right, (s_i, s_j) = adjoint(u) @ g_u, adjoint(v) @ g_v, pairs(s)
-    sizes = abs(g_u).sum(-2)
-    loss = Dependence(g_s, sizes + abs(g_v).sum(-2), left + right)
+    loss = Dependence(g_s, [u, v], [g_u, g_v])
+    (left, right), (s_i, s_j) = loss.turns, pairs(s)
+    u_unused, v_unused = (g_u == 0).all(axis=-2), (g_v == 0).all(axis=-2)
     harmless, is_zero, eye = loss.harmless(), s <= rounding(s), identity_like(s)
     # U and V may turn the same way, which is divided by a gap, or opposite ways, which is divided by a sum.
     same, opposite = (x - adjoint(x) for x in (left + right, left - right))
     per_gap = over(s_j - s_i, abs(s_j - s_i) <= rounding(s)[..., None], harmless)
-    unopposed = harmless & loss.negligible(opposite) & both(g_s == 0)
+    unopposed = harmless & loss.negligible(opposite) & both(loss.g_values == 0)
     has_no_phase = (eye != 0) & (u.dtype.kind != "c")
     per_sum = over(s_j + s_i, both(is_zero), both(loss.ignored) | unopposed | has_no_phase)
-    g_s = keep(g_s, ~(is_zero & loss.unused))  # by itself, a value of 0 is at a kink like that of abs
+    g_s = keep(g_s, ~(is_zero & u_unused & v_unused))  # by itself, a value of 0 is at a kink like that of abs
     gradient = u @ (eye * g_s[..., None] + (per_gap * same + per_sum * opposite) / 2)
     if u.shape[-2] > n:  # U may also turn out of the space that its columns span
-        gradient = gradient + (g_u - u @ left) * over(s, is_zero, loss.ignored | (sizes == 0))[..., None, :]
+        gradient = gradient + (g_u - u @ left) * over(s, is_zero, loss.ignored | u_unused)[..., None, :]
     return gradient @ adjoint(v)
 
 
@@ -96,7 +96,7 @@ singular: Op = primitive(
 @implements(np.linalg.svd)
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     u, s, vh = singular(_mirrored(a) if hermitian else a, full_matrices=full_matrices and compute_uv)
-    return SVDResult(mark(u), s, mark(vh)) if compute_uv else s
+    return SVDResult(mark(u), mark(s), mark(vh)) if compute_uv else mark(s)
 
 
 @implements(np.linalg.svdvals)

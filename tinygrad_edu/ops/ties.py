@@ -11,6 +11,7 @@ from ..core.op import Array, Op
 from .complex_numbers import conj
 from .flat import on_device_of
 from .registry import primitive
+from .selection import keep
 
 
 def adjoint(a: Array) -> Array:
@@ -44,33 +45,41 @@ def over(gap: Array, is_zero: Array, harmless: Array) -> Array:
     return np.where(is_zero & ~harmless, np.nan, np.where(is_zero, 0, 1 / np.where(is_zero, 1, gap)))
 
 
-# A vector may have a gradient of 0 because the loss ignores it, or by chance: V log(w) Vᵀ multiplies it by 0 where w
-# is 1. To tell which, this op adds the smallest float to the gradient. The engine clears that from unused entries.
+# A vector may have a gradient of 0 because the loss does not use it, or by chance: V log(w) Vᵀ multiplies it by 0
+# where w is 1. To tell which, this op adds the smallest float to the gradient. The engine clears that from every entry
+# that the loss does not reach.
 mark: Op = primitive(
     "mark", lambda v: v, lambda g, out, v: g + float(np.finfo(g.dtype).tiny), kind="elementwise"
 )
 
 
 class Dependence:
-    """How a loss depends on some vectors, the columns of V. `turns` is Vᴴ times their gradient."""
+    """How a loss depends on some values and on their vectors, which are the columns of each matrix in `bases`."""
 
-    def __init__(self, g_values: Array, sizes: Array, turns: Array) -> None:
-        """`sizes` has the summed magnitudes of each vector's gradient."""
-        limits = np.finfo(sizes.dtype)
-        self.g_values, self.turns, self.precision = g_values, turns, float(limits.eps) ** 0.5
-        self.slack = self.precision * np.add(*pairs(sizes))
-        self.unused = sizes == 0
-        # A vector that counts for 0, and whose value does too, is ignored as well. Where they all do, nothing is known.
-        idle = (sizes < float(limits.tiny / limits.eps)) & (g_values == 0)
-        self.ignored = self.unused | (idle & ~idle.all(axis=-1, keepdims=True))
+    def __init__(self, g_values: Array, bases: list[Array], g_bases: list[Array]) -> None:
+        sizes: Array = sum(abs(g).sum(-2) for g in g_bases)
+        limits = np.finfo(g_values.dtype)
+        floor, self.precision = (
+            float(limits.tiny / limits.eps),
+            float(limits.eps) ** 0.5,
+        )  # a mark is below the floor
+        self.slack = self.precision * np.add(*pairs(sizes)) + floor
+        self.g_values = keep(g_values, abs(g_values) > floor)
+        self.turns = [adjoint(v) @ g for v, g in zip(bases, g_bases)]
+
+        # A vector that the loss reaches is still ignored if it and its value count for 0, unless that may be chance:
+        # if everything counts for 0, or if the value is reached too and the vector has zeros that could hide its pull.
+        idle = (sizes < floor) & (self.g_values == 0)
+        by_chance = idle.all(axis=-1, keepdims=True) | ((g_values != 0) & (bases[0] == 0).any(axis=-2))
+        self.ignored = (sizes == 0) | (idle & ~by_chance)
 
     def negligible(self, x: Array) -> Array:
-        """Where `x`, which like `turns` has an entry for each pair, is only rounding error."""
+        """Where `x`, which like a matrix of `turns` has an entry for each pair, is only rounding error."""
         return abs(x) <= self.slack
 
     def harmless(self) -> Array:
         """For each pair, whether a tie would add nothing to the gradient. For i = j, whether the phase is unused."""
-        turns, (g_i, g_j) = self.turns, pairs(self.g_values)
+        turns, (g_i, g_j) = sum(self.turns[1:], self.turns[0]), pairs(self.g_values)
         along_i, along_j = pairs(np.diagonal(turns, 0, -2, -1))
         unmoved = self.negligible(
             turns - adjoint(turns)
@@ -89,7 +98,7 @@ def through_complement(basis: Array, g: Array, n: int) -> Array:
     The rest are any basis of what the first leave out, so they are all tied with each other.
     """
     first, rest, g_rest = basis[..., :n], basis[..., n:], g[..., n:]
-    sizes = abs(g_rest).sum(-2)
-    harmless = Dependence(np.zeros_like(sizes), sizes, adjoint(rest) @ g_rest).harmless()
+    no_values = np.zeros_like(np.real(rest[..., 0, :]))
+    harmless = Dependence(no_values, [rest], [g_rest]).harmless()
     total = g[..., :n] - rest @ (adjoint(g_rest) @ first)
-    return total * np.where(harmless.all(axis=(-1, -2), keepdims=True), 1.0, np.nan).astype(sizes.dtype)
+    return total * np.where(harmless.all(axis=(-1, -2), keepdims=True), 1.0, np.nan).astype(no_values.dtype)
