@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
 
 import tinygrad_edu as te
 from tinygrad_edu.ops import devices, gates, losses, normal, products, windows
@@ -464,7 +466,69 @@ DECOMPOSITIONS = [
     Case("matrix_norm", linalg.matrix_norm, "(b,m,n)"),
 ]
 
+
+SPECIAL = [
+    *each("expit log_expit erf erfc ndtr log_ndtr i0 i1 j0 j1", home=special),
+    *each("logit erfinv erfcinv ndtri", domain=(0.1, 0.9), home=special),
+    *each("gamma gammaln digamma", domain=POSITIVE, home=special),
+    *each("beta betaln xlogy xlog1py", "* *", POSITIVE, home=special),
+]
+
+
+def increasing(x, xp, *rest):
+    """`xp` as positions that are well apart."""
+    return x, xp / 8 + np.linspace(-1.5, 1.5, len(xp)), *rest
+
+
+def with_nans(f):
+    return lambda x: f(np.where(abs(x) == abs(x).max(), np.nan, x))
+
+
+EVERYDAY = [
+    Case("interp", np.interp, "(m,n) (3) (3)", prepare=increasing),
+    Case("interp-period", lambda *xs: np.interp(*xs, period=3.7), "(n) (3) (3)", prepare=increasing),
+    Case("searchsorted", lambda x, a: x * a[np.searchsorted(a, x) - 1], "(3) (3)", prepare=increasing),
+    Case("trapezoid", lambda y, x: np.trapezoid(y, x, axis=0), "(m,n) (m)"),
+    Case("polyval", np.polyval, "(3) (m,n)"),
+    *with_options(np.convolve, "(m) (n)", {}, {"mode": "same"}, {"mode": "valid"}),
+    *with_options(np.correlate, "(2) (4)", {}, {"mode": "same"}),
+    Case("gradient", lambda f: joined(np.gradient(f, 0.5)), "(2,3)"),
+    Case(
+        "gradient-uneven",
+        lambda f, x: np.gradient(f, x, axis=1, edge_order=2),
+        "(m,4) (4)",
+        prepare=increasing,
+    ),
+    Case("linspace", lambda a, b: np.linspace(a, b, 4, axis=-1), "(n) ()"),
+    Case("meshgrid", lambda x, y: joined(np.meshgrid(x, y)), "(m) (n)"),
+    Case("sliding_window_view", lambda x: sliding_window_view(x, (2, 3)), "(3,4)"),
+    Case("cov", lambda x, y, w: np.cov(x, y, aweights=w), "(2,4) (4) (4)", POSITIVE),
+    Case("corrcoef", lambda x: np.corrcoef(x, rowvar=False), "(5,3)"),
+    Case("average", lambda x, w: np.average(x, 0, w), "(2,n) (2)", POSITIVE),
+    *with_options(np.median, "(b,m,n)", {"axis": 1}, {"keepdims": True}),
+    Case("quantile", lambda x: np.quantile(x, [0.3, 1], axis=-1), "(m,4)"),
+    *(
+        Case(f"nan{name}", with_nans(lambda x, name=name: getattr(np, f"nan{name}")(x, 1)), "(2,4)")
+        for name in ("sum", "mean", "std", "max")
+    ),
+    Case("ptp", lambda x: np.ptp(x, 0), "(3,n)"),
+    Case("partition", lambda x: np.partition(x, 1, 0), "(4,n)"),
+    Case("bincount", lambda w: np.bincount([2, 0, 2], w, 4), "(3)"),
+    Case("block", lambda a, b: np.block([[a, b], [b.T, 1]]), "(n,n) (n,1)"),
+    Case("select", lambda x, y: np.select([x > 1, x > 0], [y, x * y], -x), "(m,n) (n)"),
+    Case("splits", lambda x: joined([*np.hsplit(x, 2), *np.vsplit(x, [1]), *np.dsplit(x, 1)]), "(m,2,n)"),
+    Case("rollaxis", lambda x: np.rollaxis(x, 2, 1), "(b,m,n)"),
+    Case("delete", lambda x: np.delete(x, [0, 2], 1), "(m,4)"),
+    *each("vdot vecdot", "(m,n) (m,n)"),
+    *each("fmod", "* *"),
+    Case("copysign", lambda x, y: np.copysign(x, y) + y, "* *"),
+    Case("dstack", lambda x, y: np.dstack([x, y]), "(m,n) (m,n)"),
+    Case("diagflat", np.diagflat, "(2,n)"),
+]
+
 CASES = [
+    *SPECIAL,
+    *EVERYDAY,
     *COMPLEX,
     *DECOMPOSITIONS,
     *ELEMENTWISE,

@@ -20,6 +20,7 @@ NAMES = {
     "s": pd.Series([1.0, 2, 3, 4]),
     "operator": operator,
     "scipy": scipy,
+    "windows": np.lib.stride_tricks.sliding_window_view,
 }
 
 CALLS = """
@@ -54,13 +55,45 @@ np.einsum("ji", x); np.einsum("i...->...", x); np.einsum(",ij", 2.0, x); np.eins
 np.einsum(x, [0, 1], x, [2, 1]); np.einsum("ij,kj", x, x, optimize=True, order="C"); np.cross(x[:, :3], [1, 2, 3])
 np.linalg.norm(x, 0, 1); np.linalg.norm(x, 1, (1, 0)); np.linalg.norm(x, keepdims=True); np.linalg.norm(x=x, ord=2)
 np.linalg.solve(x[:, :3], [1, 2, 3]); np.linalg.slogdet(x[:, :3]).sign; sum(sum(x)); max(x[0]); sorted(x[0])[1]
+np.linalg.eigvalsh(x[:, :3], "u"); np.linalg.svdvals(x); np.linalg.svd(x[:, :3], compute_uv=False, hermitian=True)
+np.linalg.svd(x).Vh[-1] ** 2; np.linalg.qr(x.T).Q; np.linalg.pinv(x[:, :3], hermitian=True); np.linalg.cond(x, -2)
+np.linalg.pinv(x, rtol=0.3); np.linalg.pinv(x, rtol=None); np.linalg.pinv(np.stack([x, x]), [0.3, 1e-9])
+np.linalg.lstsq(A.T, x.T, rcond=1e-9)[0]; np.linalg.lstsq(x.T, [1, 2, 3, 5], 0.3)[0]; np.linalg.lstsq(x, s[:3], -1)[2]
+np.linalg.matrix_rank(x); np.linalg.matrix_power(x[:, :3], 1); np.linalg.multi_dot([x, A.T, x, x[0]])
+np.linalg.vector_norm(x, ord=np.inf); np.linalg.matrix_norm(x, ord=2, keepdims=True); np.linalg.pinv(x[[0, 1, 0]])
+np.interp(x, [0.8, 1, 1.5], x[0, :3], -1, x[1, 1]); np.interp(1.2, np.sort(x[0]), [1, 2, 3, 4]); np.interp(x, [1], [2])
+np.interp(x, [0, 1, 1, 1.5, 1.5], [0, 1, 3, 2, 5]); np.interp([-np.inf, 0, 3, np.nan], [0, 1, 2], x[:, 0])[:3]
+np.trapezoid(x); np.trapezoid(x, dx=x[0, 0], axis=0); np.trapezoid(A, x); np.trapezoid(x, x, axis=0); np.polyval([], x)
+np.polyval([1, 2, 3], x); np.polyval(x[0], 2); np.polyval([x[0, 0], 1], x[1]); np.polyval(x, s); np.convolve(x[0], 2)
+np.convolve([1, 2], x[0], "same"); np.correlate(x[0], [1, 2], "same"); np.correlate(x[:, 0], x[0], "full")
+np.cov(x); np.cov(x[0]); np.cov(x[0], s, bias=True); np.cov(x, rowvar=False, ddof=0); np.cov(x[0], rowvar=False)
+np.cov(x, fweights=[1, 2, 1, 3], aweights=[1, 0.5, 2, 1]); np.corrcoef(x[0], x[1]); np.corrcoef(x[0]); np.average(x)
+np.average(x, 1, [1, 2, 3, 4], keepdims=True); np.average(x, (1, 0), A.T); np.average(A, 0, x, returned=True)[1]
+np.median(x); np.median(x, 0); np.median(x, (0, 1), keepdims=True); np.median(x[0, 0]); np.percentile(x, 30)
+np.quantile(x, [[0], [0.45]], 0, keepdims=True); np.nanmean(x * [1, np.nan, 1, 1], 1, keepdims=True); np.nanprod(x, 0)
+np.nanvar(x + [0, np.nan, 0, 0], ddof=1); np.nanmin(x + [0, np.nan, 0, 0]); np.nansum(x, where=A > 3); np.ptp(x)
+np.meshgrid(x[0], [1, 2], x[:, 0], indexing="ij")[2]; np.meshgrid(x[0], x[1], sparse=True)[1]; np.meshgrid(x)[0]
+np.block([x, 2 * x]); np.block([[x[0]], [A]]); np.block([[[x[0, 0], 1]]]); np.block(x); np.vdot(x, A)
+np.vecdot(x, A, axis=0); np.searchsorted(np.sort(x[0]), 1.2); np.searchsorted([2, 1], x, "right", [1, 0])
+np.full((2, 4), x[0], like=x); np.full(3, 2, like=x); np.full(shape=2, fill_value=x[0, 0], dtype=np.float32, like=x)
+np.linspace(0, x[0, 0]); np.linspace(x[0], x[1], 3, False); np.linspace(x, 1, 1); np.linspace(1, x[0], 0)
+np.linspace(x[0, 0], 5, 4, retstep=True)[1]; np.linspace(-x[0, 0], 5, 4, dtype=int); np.gradient(x)[1]
+np.gradient(x[0], x[0, 0]); np.gradient(x, 2, [0, 1, 3, 7])[1]; np.gradient(A[0], np.cumsum(x[0]), edge_order=2)
+np.select([A > 9, x > 1], [1, x]); np.partition(x, [1, 2]); np.partition(x, -3, None); np.hsplit(x[0], 2)[1]
+np.rollaxis(x, 0, 2); np.rollaxis(x, 1, -2); np.bincount((x[0] * 2).astype(int), x[1]); np.bincount(x[0].astype(int))
+np.delete(x, 1); np.delete(x, slice(1, 3), 1); np.delete(x, [], 0); np.delete(x, [True, False, True], 0)
+windows(x[0], 2); windows(x, 2, 0); windows(x, (2, 2), (1, 1)); np.broadcast_arrays(x[0], A, 1)[0]; np.fmod(-5, x)
+np.angle(x + 1j, deg=True); np.angle(-x); x.real; x.imag; x.conj(); np.real_if_close(x + 0j); np.iscomplexobj(x * 1j)
+abs(np.fft.fftn(x, axes=[0])); np.fft.irfftn(x, (2, 5), (1, 0)); np.fft.rfft2(x, (-1, 6)).imag; np.fft.fftshift(x, 0)
+scipy.special.xlogy(2, x); scipy.special.beta(x, [1, 2, 3, 4]); scipy.special.gammaln(-x); scipy.special.psi(-x)
+scipy.special.log_ndtr(-50 * x); scipy.special.log_ndtr(40 * x); scipy.special.log1p(x); scipy.special.betaln(2, x)
 """
 
 REFUSED = {
-    "np.median(x)": "median",
+    "np.unwrap(x)": "unwrap",
     "np.linalg.eig(x[:, :3])": "eig",
-    "np.fmod(x, 2)": "fmod",
-    "scipy.special.expit(x)": "expit",
+    "np.nextafter(x, 2)": "nextafter",
+    "scipy.special.dawsn(x)": "dawsn",
     "np.multiply.at(x, 0, 1)": "multiply.at",
     "np.exp(x, out=A)": "out=",
     "np.sum(x, 0, None, A[0])": "out=",
@@ -80,6 +113,11 @@ x + x[:2]; x @ x; x @ 2; x.reshape(5); x.sum(2); x.sum((0, 0)); x[5]; x[[5]]; x[
 np.split(x, 5); np.repeat(x, 2, -3); np.pad(x, -1); np.pad(x, 1, "edge", end_values=1); np.trace(x[0]); np.where(x, 1)
 np.einsum("ij->k", x); np.einsum("ii", x); np.linalg.norm(x[0], "fro"); np.linalg.inv(x); np.concatenate([x, x[0]])
 np.linalg.cholesky(-x @ x.T); np.tensordot(x, x, 1); np.squeeze(x, 0); np.broadcast_to(x, 4); np.take(x, [99])
+np.linalg.eigh(x); np.linalg.eigh(x @ x.T, "X"); np.linalg.svd(x[0]); np.linalg.qr(x, "x"); np.linalg.lstsq(x, x[0])
+np.linalg.matrix_power(x, 2); np.linalg.multi_dot([x]); np.interp(x, x[0], [1]); np.convolve(x, x); np.cov(x[None])
+np.convolve(x[0], x[0], "x"); np.gradient(x[:1]); np.gradient(x[0], [1, 2]); np.block([x, [x]]); np.select([x > 1], [])
+np.bincount([-1], x[0, :1]); np.bincount([1], x[0]); windows(x[0], 5); np.linspace(x, 1, -1); np.quantile(x, 2)
+np.fft.fft(x, 0); np.fft.fft(x, norm="x"); np.fft.fft(x, axis=2); np.fft.fft2(x, (2,)); np.partition(x, 9)
 """
 
 

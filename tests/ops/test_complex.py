@@ -14,7 +14,8 @@ from tinygrad_edu.ops import PRIMITIVES, complex_numbers
 REAL_ONLY = """
 fabs deg2rad rad2deg cbrt logaddexp arctan2 hypot remainder max min fmax fmin amax amin clip where-guard pad-maximum
 pad-minimum first_max relu sigmoid softplus gelu silu leaky_relu elu mish normal_cdf softmax log_softmax logsumexp
-logistic_loss log_loss split_gates
+logistic_loss log_loss expit log_expit log_ndtr i0 i1 j0 j1 logit erfinv erfcinv ndtri gamma digamma beta xlog interp
+gradient-uneven cov quantile nanmax ptp bincount copysign fmod split_gates
 """
 Z = np.array([1 + 2j, -0.5 + 0.25j, 3 - 1j])
 

@@ -14,7 +14,9 @@ arccosh arctanh hypot deg2rad rad2deg maximum minimum fmax fmin clip where nan_t
 amax amin var std cumsum cumprod diff sort trace reshape ravel transpose swapaxes moveaxis squeeze expand_dims
 broadcast_to atleast_1d atleast_2d atleast_3d concatenate stack hstack vstack split array_split tile repeat roll
 flip fliplr flipud rot90 pad diag diagonal tril triu take take_along_axis matmul dot inner outer tensordot einsum
-kron cross norm solve inv det slogdet cholesky
+kron cross norm solve inv det slogdet cholesky eigh eigvalsh svd qr pinv lstsq matrix_power multi_dot interp trapezoid
+polyval convolve correlate cov corrcoef average median nansum nanmean meshgrid block vdot searchsorted linspace gradient
+select partition hsplit vsplit dsplit rollaxis bincount real imag conj angle
 """
 
 

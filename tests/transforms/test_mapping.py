@@ -27,7 +27,7 @@ def loop(f):
 
 def test_only_ops_whose_examples_may_differ_in_kind_are_looped_over():
     looped = {name for name, op in PRIMITIVES.items() if rule_of(op) is batching.looped}
-    assert looped <= {"flatnonzero", "argwhere", "allclose", "array_equal", "in_bounds"}
+    assert looped <= {"flatnonzero", "argwhere", "allclose", "array_equal", "in_bounds", "bincount"}
 
 
 def test_axes_and_containers():

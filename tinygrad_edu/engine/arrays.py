@@ -12,6 +12,7 @@ from ..core.op import Wrapper
 from ..ops import Array
 from ..ops.methods import ArrayMethods
 from ..ops.registry import has_gradients
+from .advice import SPARSE
 
 _ON_HOST = (np.ndarray, np.generic)
 _NUMBERS = (int, float, complex, np.number, np.bool_)
@@ -38,6 +39,8 @@ def number_array(data: Any, dtype: Any = None) -> Array:
                 raise TypeError(
                     "masked arrays are not supported; choose what the gaps hold with .filled(value)"
                 )
+            if type(data).__module__.startswith("scipy.sparse"):
+                raise TypeError(SPARSE)
             data = np.asarray(data)
     if data.dtype.kind == "O" and all(isinstance(x, _NUMBERS) for x in data.flat):
         data = np.array(data.tolist())  # what a table with columns of several types turns into

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.op import Array, Function, Op, Options
 from ..ops import PRIMITIVES, is_builtin
-from ..ops.complex_numbers import HOLOMORPHIC, NEED_NO_CONJUGATION, conj
+from ..ops.complex_numbers import HOLOMORPHIC, NEED_NO_CONJUGATION, conj, real_only
 from ..ops.registry import SpecialOp
 
 
@@ -37,10 +37,5 @@ def for_complex(op: Op) -> Op:
     if not is_builtin(op) or op.kind == "rearrangement" or op.name in NEED_NO_CONJUGATION:
         return op
     if op.name not in HOLOMORPHIC:
-        raise real_only(op)
+        raise real_only(op.name)
     return _conjugated(op.name)
-
-
-def real_only(op: Op) -> TypeError:
-    """The error for an op that has no meaning, or no rule, for complex numbers."""
-    return TypeError(f"{op.name} takes real numbers, not complex ones. Apply it to z.real, z.imag or abs(z)")

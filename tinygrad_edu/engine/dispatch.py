@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 
 from ..core.op import Wrapper
 from ..ops import NUMPY, Array, Function, Op, as_array, is_builtin
+from ..ops.complex_numbers import real_only
 from ..ops.devices import device_of
 from ..ops.flat import on_device_of
 from ..ops.joining import from_nested, holds_wrapper
 from ..ops.registry import is_complex
+from ..ops.special import special_version
+from .advice import unsupported
 from .arrays import number_array
-from .conjugation import real_only
 
 _METHODS: dict[tuple[Function, str], Function] = {
     (np.add, "reduce"): np.sum,
@@ -27,19 +30,22 @@ _METHODS: dict[tuple[Function, str], Function] = {
 _MAKERS = {np.zeros, np.ones, np.empty, np.full, np.eye, np.identity, np.tri, np.arange, np.array, np.asarray}
 
 
-def _unsupported(name: str) -> TypeError:
-    return TypeError(
-        f"{name} is not supported on a Tensor. Compose it from supported functions, define it with te.Op, "
-        "or pass t.data if no gradient should flow"
-    )
-
-
 def _refuse_out(function: Function, kwargs: dict[str, Any]) -> None:
     if kwargs.pop("out", None) is not None:
         raise TypeError(
             f"np.{function.__name__} with out= is not supported on a Tensor, since an array cannot hold a gradient. "
             "Use the result instead: write `a = a + t`, not `a += t`, or make `a` with np.zeros(shape, like=t)"
         )
+
+
+def _home(ufunc: np.ufunc) -> str:
+    """The module that a ufunc comes from. Most do not say."""
+    homes = (
+        name
+        for name in ("numpy", "scipy.special")
+        if getattr(sys.modules.get(name), ufunc.__name__, 0) is ufunc
+    )
+    return next(homes, "ufunc")
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -60,15 +66,16 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
     _refuse_out(ufunc, kwargs)
     if (ufunc, method) in _METHODS:
         return NUMPY[_METHODS[ufunc, method]](*inputs, **{"axis": 0, **kwargs})
-    if ufunc not in NUMPY or method not in ("__call__", "outer"):
-        raise _unsupported(ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}")
+    function, name = NUMPY.get(ufunc) or special_version(ufunc), ufunc.__name__
+    if function is None or method not in ("__call__", "outer"):
+        raise unsupported(_home(ufunc), name if method == "__call__" else f"{name}.{method}")
     if (dtype := kwargs.pop("dtype", None)) is not None:
         inputs = [as_array(x).astype(dtype) for x in inputs]
-    if kwargs:
-        raise _unsupported(f"np.{ufunc.__name__} with {'=, '.join(kwargs)}=")
+    if kwargs and ufunc is not np.vecdot:
+        raise unsupported(_home(ufunc), f"{name} with {'=, '.join(kwargs)}=")
     if method == "outer":
         inputs = [np.reshape(inputs[0], np.shape(inputs[0]) + (1,) * np.ndim(inputs[1])), inputs[1]]
-    return NUMPY[ufunc](*inputs)
+    return function(*inputs, **kwargs)
 
 
 @functools.cache
@@ -80,8 +87,17 @@ def _from_out_on(function: Function) -> tuple[int, list[str]]:
     return start, names[start:]
 
 
+def _full(like: Array, shape: Any, fill_value: Any, dtype: Any = None, *_: Any, **layout: Any) -> Array:
+    value: Array = from_nested(fill_value) if holds_wrapper(fill_value) else fill_value
+    if not issubclass(type(value), Wrapper):
+        value = on_device_of(like, constant=number_array(value).copy())
+    return np.broadcast_to(value, shape).astype(value.dtype if dtype is None else dtype)
+
+
 def _make(like: Array, function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """np.zeros(shape, like=t) and its relatives make a tensor, which can then be filled."""
+    if function is np.full:
+        return _full(like, *args, **kwargs)
     if function in (np.array, np.asarray) and args:
         if holds_wrapper(args[0]) or isinstance(args[0], Wrapper):
             made = from_nested(args[0]) if holds_wrapper(args[0]) else args[0]
@@ -97,7 +113,7 @@ def call_function(owner: Array, function: Function, args: Sequence[Any], kwargs:
     if function in _MAKERS:
         return _make(owner, function, args, kwargs)
     if function not in NUMPY:
-        raise _unsupported(f"{function.__module__}.{function.__name__}")
+        raise unsupported(function.__module__, function.__name__)
     if len(args) > 2:  # NumPy takes `out`, and what follows it, by position too
         start, names = _from_out_on(function)
         if names and len(args) > start:
@@ -117,7 +133,7 @@ def explain_failure(error: Exception, op: Op, arrays: Sequence[Array]) -> None:
             "Move them to one, with te.tensor(x).to('cuda') or model.to('cpu')"
         ) from error
     if "ufunc" in str(error) and type(error) is TypeError and any(map(is_complex, arrays)):
-        raise real_only(op) from error
+        raise real_only(op.name) from error
     if is_builtin(op) and op.rules and type(error) is ValueError and len(arrays) > 1:
         remedy = (
             "the first one's last axis must match the second one's rows" if op.name == "matmul" else error

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.op import Array
 from ..ops.devices import move
+from .advice import for_conversion
 from .mode import current
 from .storage import Storage
 
@@ -62,10 +63,7 @@ class Exits(Storage):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if self.tracked and current().recording:
-            raise TypeError(
-                "turning this tensor into a NumPy array would drop its gradient. Join tensors with te.tensor([t, u]), "
-                f"fill np.zeros(shape, like=t) in place of a plain array, and write A @ t for A.dot(t). {_EXITS}"
-            )
+            raise TypeError(f"{for_conversion(sys._getframe(1))}. {_EXITS}")
         return np.array(move(self.value, "cpu"), dtype)
 
     def check_float(self) -> None:

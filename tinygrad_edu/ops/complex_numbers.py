@@ -18,7 +18,8 @@ from .selection import keep
 HOLOMORPHIC = {
     "multiply", "divide", "power", "reciprocal", "square", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10",
     "log1p", "sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arccosh",
-    "arctanh", "prod", "cumprod", "matmul", "linear", "einsum", "solve", "inv", "det", "cofactors",
+    "arctanh", "prod", "cumprod", "matmul", "linear", "einsum", "convolve",
+    "erf", "erfc", "ndtr", "solve", "inv", "det", "cofactors",
 }  # fmt: skip
 # The ops whose rules are right as they stand: their slopes are real, or they conjugate for themselves. So are all
 # that only move entries. Any other op is refused.
@@ -28,6 +29,11 @@ NEED_NO_CONJUGATION = {
 }  # fmt: skip
 
 conjugate: Op = ufunc(np.conjugate, lambda g, out, z: np.conj(g))
+
+
+def real_only(name: str) -> TypeError:
+    """The error for a function that has no meaning, or no rule, for complex numbers."""
+    return TypeError(f"{name} takes real numbers, not complex ones. Apply it to z.real, z.imag or abs(z)")
 
 
 def conj(x: Array) -> Array:

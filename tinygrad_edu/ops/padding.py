@@ -10,13 +10,12 @@ from .flat import on_device_of
 from .indexing import along, scatter_add
 from .registry import has_gradients, implements
 
-
-def _median(x: Array, axis: int, keepdims: bool) -> Array:
-    n = x.shape[-1]
-    return np.sort(x)[..., (n - 1) // 2 : n // 2 + 1].mean(axis, keepdims=keepdims)
-
-
-_STATISTICS: dict[str, Function] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": _median}
+_STATISTICS: dict[str, Function] = {
+    "maximum": np.max,
+    "minimum": np.min,
+    "mean": np.mean,
+    "median": np.median,
+}
 # The one keyword that each mode takes, with its default.
 _SETTINGS: dict[str, dict[str, Any]] = {
     "constant": {"constant_values": 0},
