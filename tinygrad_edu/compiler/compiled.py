@@ -15,13 +15,15 @@ from ..engine.mode import current
 from ..engine.state import needs_graph
 from ..ops import Array, Function
 from . import locks
+from .cpu.program import evaluate
 from .entry import MISS, PLAIN, Entry
-from .errors import NoCompiler, NotYet, RunPlain, TraceError, Unroll
+from .errors import NoCompiler, NotYet, RunPlain, TraceError, Unroll, WrongGuess
 from .state.attributes import OWN_TRACES
 from .state.guards import Guards
 from .state.walk import Walk
 from .trace import errstate
 from .trace.capture import Capture
+from .trace.recording import ScanChoices
 
 MAX_TRACES = 8
 MAX_POSTPONEMENTS = 3  # calls that may run plain while the function sets itself up
@@ -128,21 +130,23 @@ class Compiled:
 
     def _capture(self, args: tuple[Any, ...], kwargs: dict[str, Any], assume_unused: bool) -> Capture:
         """Trace twice. If the traces differ, the function reads something that the walk could not see."""
-        unrolled: dict[Any, str] = {}
+        scans = ScanChoices()
 
         def capture() -> Capture:
             while True:
                 try:
-                    return Capture(Walk(self._function, args, kwargs, self._varying, assume_unused), unrolled)
+                    return Capture(Walk(self._function, args, kwargs, self._varying, assume_unused), scans)
                 except Unroll as obstacle:
-                    unrolled[obstacle.code] = str(obstacle)
+                    scans.unrolled[obstacle.code] = str(obstacle)
+                except WrongGuess:
+                    scans.evaluate = evaluate
 
         try:
             first = capture()
             if written := first.rebound() - self._varying:  # such as a step count: it will differ next time
                 self._varying |= written
                 first = capture()
-            second = Capture(first.walk, unrolled)
+            second = Capture(first.walk, scans)
         except (TraceError, RunPlain):
             raise
         except Exception as error:

@@ -21,5 +21,9 @@ class Unroll(RunPlain):
         self.code = code
 
 
+class WrongGuess(RunPlain):
+    """NumPy raised an error on values that were guessed from one step of a scan. It may not on the true ones."""
+
+
 class NoCompiler(RunPlain):
     """This Python cannot make machine code, for any function."""

@@ -283,6 +283,19 @@ def test_an_error_in_a_late_step_is_the_plain_error():
         f(np.array([0, 1, 9]))
 
 
+def test_what_follows_a_scan_may_need_all_its_steps():
+    def gauss_newton(w, xs):  # after one step, neither matrix has an inverse
+        def path(start):
+            return te.scan(lambda c, x: (np.tanh(c @ w + x), c[0]), start, xs)[1]
+
+        slopes = te.jacobian(path)(w[0])
+        spread = te.scan(lambda c, x: (c + np.diag(x), None), np.zeros((3, 3)), np.eye(3) * w)[0]
+        inverse = np.linalg.inv(spread)
+        return te.scan(lambda c, x: (c + np.linalg.solve(slopes.T @ slopes, x), None), inverse, xs)
+
+    assert "scan ×4" in explained(gauss_newton)
+
+
 def test_a_python_integer_in_the_carry_does_not_overflow():
     f = te.jit(lambda: te.scan(lambda c, _: (c + c, None), 1, length=70)[0])
     assert f() == 2**70

@@ -1,6 +1,7 @@
 """A compiled function's routine, with the checks on the arrays that each call hands it."""
 
 import collections
+import copy
 import functools
 import itertools
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from ..ir.lower import lower
 from ..ir.memory import Output, Plan
 from ..ir.nodes import BAD_VALUE, MISFIT, IRNode
 from ..ir.slots import Slot
-from ..ir.trace import Call
+from ..ir.trace import Call, Var
 from . import schedules
 from .routine import Routine
 from .runtime import CONTIGUOUS, OWNS_DATA, SLOT_SHIFT, WRITEABLE, Expected, runtime
@@ -138,6 +139,24 @@ class Program(Routine):
             f"native: {len(self.kernels)} loops{threads}: {listed(node.op for step in native for node in step.nodes)}\n"
             f"through NumPy: {replayed or 'nothing'}"
         )
+
+
+def evaluate(calls: list[Call], sources: dict[Var, Any], wanted: list[Var]) -> list[Any] | None:
+    """Compile `calls` and run them once, for the values of `wanted`. None if one of them fails."""
+    read = {var for call in calls for var in call.reads}
+    given = {var: copy.deepcopy(value) for var, value in sources.items() if var in read}
+    slots = [Slot("a source", "a copy", var) for var in given]
+    program = Program(slots + [Slot("a result", None, result=var) for var in wanted], calls)
+    results = [np.empty(var.shape, var.dtype) for var in wanted]
+    arrays = [
+        x if type(x) in (float, np.random.Generator) else np.asarray(x) for x in given.values()
+    ] + results
+    if program.refit(arrays, program.run(arrays)):
+        return None
+    return [
+        x if var.form == "array" else x[()] if var.form == "scalar" else x.item()
+        for var, x in zip(wanted, results)
+    ]
 
 
 def _standard(dtype: Any) -> Any:

@@ -180,7 +180,8 @@ def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool)
     has_windows = any(map(overlaps, (a, b, places[0])))
     options = []
     for left, right, c, along_k in dict.fromkeys(_ways(graph, a, b, places)):
-        copied = sum(x.node.size for x in (left, right) if x.node not in (a.node, b.node))
+        copies = [x.node for x in (left, right) if x.node not in (a.node, b.node)]
+        copied = sum(node.size for node in copies if not graph.is_hoisted(node))
         if c is places[0] and has_windows and not along_k:
             # Vectors along a row of pixels leave gaps for the pooling or the stride that usually comes next.
             copied += 4 * c.node.size

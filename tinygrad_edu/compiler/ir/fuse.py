@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .layouts import without_repeats
 from .loops import can_fail
-from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, squeezed
+from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, ancestors, squeezed
 from .primitives import ASSUME
 
 _MOST_FUSED = 100  # nodes in one loop; compiling takes more than linear time in this
@@ -47,22 +47,13 @@ def _is_assumption(node: IRNode) -> bool:
     return bool(node.info.primitive is ASSUME if node.kind == "replay" else node.info == WRONG_ASSUMPTION)
 
 
-def _ancestors(nodes: Iterable[IRNode]) -> set[IRNode]:
-    found, pending = set(), list(nodes)
-    while pending:
-        if (node := pending.pop()) not in found:
-            found.add(node)
-            pending += [view.node for view in node.args]
-    return found
-
-
 def order(nodes: list[IRNode], results: Iterable[IRNode]) -> list[IRNode]:
     """The nodes that matter, with whatever can fail first: then a failure comes before any state is written."""
     failing = [node for node in nodes if can_fail(node)]
     assumptions = [node for node in failing if _is_assumption(node)]
     checks = [node for node in failing if node.kind == "map"]
     ordered: dict[IRNode, None] = {}
-    for phase in map(_ancestors, (assumptions, checks, failing, results)):
+    for phase in map(ancestors, (assumptions, checks, failing, results)):
         ordered |= dict.fromkeys(node for node in nodes if node in phase)
     return list(ordered)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...ops import Function
 from .layouts import from_end, layout_for, moved_axis, overlaps, to_end, without_repeats
-from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View, squeezed
+from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View, ancestors, squeezed
 from .primitives import COPY
 from .trace import Primitive, Var
 
@@ -42,6 +42,7 @@ def _kind_of_copy(x: View) -> Kind:
 class Graph:
     def __init__(self, nodes: Iterable[IRNode] = ()) -> None:
         self.nodes = list(nodes)
+        self.step_inputs: set[IRNode] = set()  # while the body of a scan is lowered: its carry and its rows
         self._known: dict[Any, IRNode] = {}
 
     def add(
@@ -57,6 +58,10 @@ class Graph:
     ) -> IRNode:
         self.nodes.append(IRNode(kind, op, shape, np.dtype(dtype), args, info))
         return self.nodes[-1]
+
+    def is_hoisted(self, node: IRNode) -> bool:
+        """Whether a scan's body is being lowered, and `node` will be computed once, before the loop."""
+        return bool(self.step_inputs) and self.step_inputs.isdisjoint(ancestors([node]))
 
     def constant(self, value: Any, dtype: Any = None) -> View:
         array = np.array(value, dtype, order="C")

@@ -32,9 +32,10 @@ def lower_loop(graph: Lowered, call: Call, lower_each: Callable[[Lowered, list[C
             in_order = stack.strides[1:] == c_strides(var.shape)
             rows.append(Row(step_input(var), stack if in_order else graph.packed(stack)))
 
-    start = len(graph.nodes)
+    start, enclosing = len(graph.nodes), graph.step_inputs
+    varying = graph.step_inputs = {*carried, *(row.step for row in rows)}
     lower_each(graph, body.calls)
-    varying = {*carried, *(row.step for row in rows)}
+    graph.step_inputs = enclosing
     made = graph.nodes[start:]
     for node in made:
         if any(x.node in varying or x.node.op == "generator" for x in node.args):

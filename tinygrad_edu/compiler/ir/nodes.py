@@ -1,7 +1,7 @@
 """The lowered form of a trace: nodes, which compute arrays, and views, through which they read each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -124,6 +124,16 @@ class View(NamedTuple):
             return None
         strides = tuple(0 if n == 1 else stride for n, stride in zip(result.shape, result.strides))
         return View(self.node, result.shape, strides, result.ctypes.data - memory.ctypes.data)
+
+
+def ancestors(nodes: Iterable[IRNode]) -> set[IRNode]:
+    """`nodes`, and all that they are computed from."""
+    found, pending = set(), list(nodes)
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += [view.node for view in node.args]
+    return found
 
 
 def squeezed(shape: Shape) -> Shape:

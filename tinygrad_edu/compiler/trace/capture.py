@@ -17,7 +17,7 @@ from ...engine.mode import switched
 from ...engine.state import GRADIENT, Listener, listening
 from ...ops import Function
 from ...transforms.loop_tracing import compiler
-from ..errors import NotYet, RunPlain, TraceError
+from ..errors import NotYet, RunPlain, TraceError, WrongGuess
 from ..ir.trace import Body, Call, Var, is_array
 from ..state.attributes import Holder
 from ..state.inspection import OUTSIDE_BUILTINS, SCIENTIFIC, is_value, package_of
@@ -28,7 +28,7 @@ from .contents import Contents, keeps_nothing
 from .handlers import watching_handlers
 from .loops import TracedLoop, code_of
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
-from .recording import Recording
+from .recording import Recording, ScanChoices
 from .stand_ins import BUILTINS, USE_A_GENERATOR, StandIn, Untraceable, stand_in
 from .tracer import Tracer
 
@@ -47,13 +47,13 @@ class Input:
 class Capture:
     """One trace of the function that `walk` was made for: its `inputs`, `calls`, `writes` and `result`."""
 
-    def __init__(self, walk: Walk, unrolled: dict[Any, str]) -> None:
+    def __init__(self, walk: Walk, scans: ScanChoices) -> None:
         self.walk, self.guards = walk, walk.guards
         self.inputs: list[Input] = []
         self.writes: dict[Place, Recipe] = {}
         self.gradients_found: dict[Place, bool] = {}  # for each gradient that it read, whether there was one
         self.edits: list[tuple[str, str]] = []  # the source for each tensor that it edited in place, and how
-        self._recording = Recording(self._check_callbacks, unrolled)
+        self._recording = Recording(self._check_callbacks, scans)
         self._tracers: dict[int, tuple[Tracer, Input]] = {}
         self._watches: list[tuple[Listener, Place, Place]] = []
         self._expected = dict(walk.found)  # what each place holds if the function leaves it alone
@@ -115,6 +115,7 @@ class Capture:
         var = Var.of(value, settled=not (place.argument and (shared or place.in_tensor)))
         own = copy.deepcopy(value) if var.form == "generator" else value  # tracing must not use up any draws
         tracer = Tracer(self._recording, own, var, is_input=True)
+        self._recording.sources[var] = value
         self.inputs.append(Input(place, var, type(value)))
         self._tracers[id(value) if shared else id(tracer)] = tracer, self.inputs[-1]
         return tracer
@@ -141,7 +142,7 @@ class Capture:
 
     def _loop(self, f: Function, length: int, reverse: bool) -> TracedLoop | None:
         """What traces one step of a scan, unless it has to run as a Python loop."""
-        if self._recording.active and code_of(f) not in self._recording.unrolled:
+        if self._recording.active and code_of(f) not in self._recording.scans.unrolled:
             return TracedLoop(self._recording, self.walk, f, length, reverse)
         return None
 
@@ -157,6 +158,8 @@ class Capture:
             finally:
                 if isinstance(recording.failure, TraceError | RunPlain):
                     raise recording.failure
+                if recording.failure and recording.has_guesses:
+                    raise WrongGuess(f"tracing it raised {recording.failure!r}")
         if recording.failure:
             raise NotYet(f"it catches an exception ({recording.failure})")
         return result

@@ -39,7 +39,8 @@ class TracedLoop:
     """The compiler's side of a scan: see `LoopMaker`.
 
     A tracer computes as it goes, and here only one step is computed. So the loop's results hold that step's values,
-    which are wrong. No trace can depend on them, since they are not `settled`.
+    as a guess. No trace can depend on them, since they are not `settled`, but NumPy may refuse them, as when a
+    sum of matrices is singular after one term. The next try then runs each loop, to get its true results.
     """
 
     def __init__(self, recording: Recording, walk: Walk, f: Function, length: int, reverse: bool) -> None:
@@ -55,18 +56,19 @@ class TracedLoop:
         if self._tries > _MOST_TRIES:
             self.unroll("its carry keeps changing type")
 
-    def _new(self, value: Any, random: bool = False) -> Tracer:
+    def _var(self, value: Any, random: bool = False) -> Var:
         var = Var.of(value, settled=False, random=random)
         if var.on_device or var.dtype is None or var.dtype.kind not in "biufc":
             self.unroll("it works on a GPU, or on something other than numbers")
-        return Tracer(self._recording, value, var)
+        return var
 
     def carried(self, init: Array) -> Tracer:
         if not isinstance(init, np.ndarray | np.generic | int | float):
             self.unroll(f"it carries a {init.__class__.__name__}")
-        tracer = self._new(_value(init))
-        self._varying.add(var_of(tracer))
-        return tracer
+        var = self._var(value := _value(init))
+        self._varying.add(var)
+        self._recording.sources[var] = value
+        return Tracer(self._recording, value, var)
 
     def row(self, xs: Array) -> Tracer:
         return self.carried(_value(xs)[-1 if self.reverse else 0])
@@ -80,6 +82,8 @@ class TracedLoop:
         except (TraceError, RunPlain) as error:
             self.unroll(str(error).removeprefix("te.jit cannot compile a function that "))
         except Exception as error:
+            if self._recording.has_guesses and self._recording.failure:
+                raise  # the trace will be made again without them
             self.unroll(f"tracing one step raised {error!r}")
         if change := before.change(Snapshot(self._f, self._walk)):
             self.unroll(change)
@@ -126,15 +130,17 @@ class TracedLoop:
         reads = [*(x for call in body.calls for x in call.reads), *new, *ys]
         outside = list(dict.fromkeys(x for x in reads if isinstance(x, Var) and x not in self._varying))
         random = any(x.random for x in (*init, *xs, *outside) if isinstance(x, Var))
-        last = [self._new(_value(x), random) for x in parts.new]
+        stacks = [np.broadcast_to(_value(y), (self.length, *np.shape(y))) for y in parts.ys]
         # The caller's ys have to be laid out in memory as they would be plain. The others need no memory at all.
-        values = [np.broadcast_to(_value(y), (self.length, *np.shape(y))) for y in parts.ys]
-        stacks = [self._new(x.copy() if i < n_given else x, random) for i, x in enumerate(values)]
-        if last or stacks:
-            self._recording.add(
-                Call(LOOP, "scan", body, (init, xs, outside), {}, [*map(var_of, last + stacks)])
-            )
-        return last, stacks
+        given = [*map(_value, parts.new), *(x.copy() for x in stacks[:n_given])]
+        results, recording = [self._var(x, random) for x in given + stacks[n_given:]], self._recording
+        if results:
+            recording.add(Call(LOOP, "scan", body, (init, xs, outside), {}, results))
+            if evaluate := recording.scans.evaluate:
+                given = evaluate(recording.calls, recording.sources, results[: len(given)]) or given
+            recording.has_guesses = not evaluate
+        tracers = [Tracer(recording, *pair) for pair in zip(given + stacks[n_given:], results)]
+        return tracers[: len(new)], tracers[len(new) :]
 
     def unroll(self, reason: str) -> NoReturn:
         if not isinstance(self._recording.failure, Unroll):

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from ...ops import Function
 from ..errors import RunPlain, TraceError
-from ..ir.trace import Call
+from ..ir.trace import Call, Var
 
 MAX_CALLS = 20_000
 _USE_SCAN = """A Python loop is traced step by step, but te.scan is traced once. In place of
@@ -20,14 +20,22 @@ write
     state, _ = te.scan(lambda state, x: (update(state, x), None), state, xs)"""
 
 
+class ScanChoices:
+    """What earlier tries at a trace have shown about the function's scans."""
+
+    def __init__(self) -> None:
+        self.unrolled: dict[Any, str] = {}  # by its function's code, why a scan has to be traced step by step
+        self.evaluate: Function | None = None  # finds the true results of a scan, if a guess has not done
+
+
 class Recording:
     """What the tracers of one run share."""
 
-    def __init__(
-        self, check_callbacks: Callable[[str, list[Function]], None], unrolled: dict[Any, str]
-    ) -> None:
+    def __init__(self, check_callbacks: Callable[[str, list[Function]], None], scans: ScanChoices) -> None:
         self.calls: list[Call] = []
-        self.unrolled = unrolled  # by the code of its function, why a scan has to be traced step by step
+        self.scans = scans
+        self.sources: dict[Var, Any] = {}  # the value of each Var that no call makes
+        self.has_guesses = False  # some tracers hold the result of one step in place of a whole scan's
         self.check_callbacks = check_callbacks  # told of the user's functions that a replayed call will run
         self.failure: Exception | None = None  # kept here too, in case the function swallows the exception
         self.thread: int | None = threading.get_ident()  # None once the run is over
@@ -77,7 +85,8 @@ class Recording:
         """Note a call."""
         if len(self.calls) >= MAX_CALLS:
             causes = [
-                f"A te.scan was traced step by step, since {reason}" for reason in self.unrolled.values()
+                f"A te.scan was traced step by step, since {reason}"
+                for reason in self.scans.unrolled.values()
             ]
             self.decline(f"it makes more than {MAX_CALLS:,} NumPy calls. {'. '.join(causes) or _USE_SCAN}")
         self.calls.append(call)
@@ -85,6 +94,7 @@ class Recording:
     def finish(self) -> list[Call]:
         """End the run, let go of all that refers back to this recording, and return the calls."""
         calls, self.calls, self.touched, self.stand_ins = self.calls, [], [], {}
+        self.sources = {}
         self.thread, self.failure, self.check_callbacks = None, None, lambda *_: None
         return calls
 
