@@ -16,7 +16,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import classifier, general, gpu, growth, importing, networks, scalars, steps, transforms
+from . import classifier, general, gpu, growth, importing, loops, networks, scalars, steps, transforms
 from .engines import ENGINES
 from .report import Report, machine
 
@@ -26,6 +26,7 @@ PARTS = {
     "networks": networks.run,
     "grad": general.run,
     "transforms": transforms.run,
+    "loops": loops.run,
     "growth": growth.run,
     "values": scalars.run,
     "import": importing.run,

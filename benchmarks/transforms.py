@@ -99,10 +99,10 @@ class Compiled:
         return {"time": typical(seconds, self.call), "compiling": self.compiling}
 
 
-def run(report, args) -> None:
+def run(report, args, problems=PROBLEMS, title="Compiled derivatives") -> None:
     """Each problem in each engine."""
     rows = {}
-    for problem in PROBLEMS:
+    for problem in problems:
         name = problem.__name__
         with ExitStack() as stack:
             calls = {engine: worker(stack, Compiled, engine, problem) for engine in ("te.jit", "JAX")}
@@ -116,6 +116,4 @@ def run(report, args) -> None:
             "compiling": duration(ours["compiling"]),
             "over JAX's": report.score(f"compiling over JAX's, {name}", compiling, 0.5, at_most=True),
         }
-    report.table(
-        "Compiled derivatives", "Float64, from the same source in each engine. The results must agree.", rows
-    )
+    report.table(title, "Float64, from the same source in each engine. The results must agree.", rows)
