@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tinygrad_edu as te
 from tests.compiler.cpu.test_native import FLOATS, fenced, generating_for, natively
 from tinygrad_edu import nn
-from tinygrad_edu.compiler.cpu import machine, program, routine, runtime
+from tinygrad_edu.compiler.cpu import machine, program, routine, runtime, schedules
 from tinygrad_edu.ops.windows import first_max, overlap_add, windows
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -177,6 +177,16 @@ def test_threads_never_add_to_the_same_entry(seed, examples):
         patch.setattr(routine, "_WORTH_SHARING", 0)
         patch.setattr(routine, "_WORTH_WAKING", 0)
         check(*convolution(rng, examples), rng)
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_convolutions_with_the_schedules_of_large_ones(seed):
+    rng = np.random.default_rng(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"_LARGE": 0, "_BLOCK": 16, "_LONGEST_SUM": 32, "_CACHE": 1024}.items():
+            patch.setattr(schedules, name, value)
+        check(*convolution(rng), rng)
 
 
 @pytest.mark.parametrize("features", ["", "+avx512f"])

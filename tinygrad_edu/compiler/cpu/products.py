@@ -3,11 +3,11 @@
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from ..ir.nodes import IRNode, c_strides
-from .ir import I64, Register, type_name
+from .ir import Register, type_name
 from .kernel import Kernel
 from .loops import fold
 from .schedules import Axis, Schedule, merged
@@ -21,9 +21,9 @@ class Product(Kernel):
         self.rows, self.columns = (
             next(axis for axis in schedule.loops if axis.role == role) for role in ("rows", "columns")
         )
-        # Where each vector of a row starts. The last moves back to fit.
-        lanes, width = self.tile.lanes, self.tile.columns
-        self.vectors = [self.clamped(j, lanes, width) for j in range(math.ceil(width / lanes))]
+        # The column at which each vector of a row starts. The last moves back to fit.
+        lanes, width = 1 if self.tile.along_k else self.tile.lanes, self.tile.columns
+        self.starts = [self.clamped(j, lanes, width) for j in range(math.ceil(width / lanes))]
         a, b, c = (self.pointer(view) for view in (*out.args, out.view))
         sums, redone = schedule.sums, {}
         if schedule.panel is not None:
@@ -39,14 +39,19 @@ class Product(Kernel):
                 i = loops.enter_context(self.loop(*ends))
                 position = self.clamped(i, axis.step, axis.length)
                 if schedule.adds and axis.length % axis.step:
+                    # A tile that has moved back to fit starts with rows or columns that must not be added again.
                     redone[axis.role] = i * axis.step - position
                 a, b, c = (self._moved(x, position, stride) for x, stride in zip((a, b, c), axis[1:4]))
             totals = self._along_k(a, b, sums) if self.tile.along_k else self._along_rows(a, b, sums)
-            for i, j, total in totals:
-                if schedule.adds:
-                    self._add(total, c, i, j, redone)
-                else:
-                    self.store(total, c, i * self.rows.c + j * self.columns.c)
+            for i in range(self.tile.rows):
+                row = totals[i * len(self.starts) :][: len(self.starts)]
+                with self.when(redone["rows"] <= i) if "rows" in redone else nullcontext():
+                    places = [i * self.rows.c + j * self.columns.c for j in self.starts]
+                    if schedule.adds:  # a row's vectors may overlap, so all are read before any is written
+                        new = map(self._without, row, self.starts, [redone.get("columns")] * len(row))
+                        row = [self.load(c, self.dtype, at, x.lanes) + x for at, x in zip(places, new)]
+                    for at, total in zip(places, row):
+                        self.store(total, c, at)
 
     def _moved(self, pointer: Register, position: Any, stride: int) -> Register:
         return self.offset(pointer, self.dtype, position * stride) if stride else pointer
@@ -65,35 +70,19 @@ class Product(Kernel):
     def _gather(self, b: Register, sums: Sequence[Axis], panel: Register) -> tuple[Axis, ...]:
         """Copy the tile's columns of B to `panel`, row after row. Returns the summed axes for reading them there."""
         strides = c_strides((*(axis.length for axis in sums), self.tile.columns))
-        with self._nest(merged([x._replace(a=stride) for x, stride in zip(sums, strides)]), panel, b) as (
-            to,
-            row,
-        ):
-            for j in self.vectors:
+        axes = merged([x._replace(a=stride) for x, stride in zip(sums, strides)])
+        with self._nest(axes, panel, b) as (to, row):
+            for j in self.starts:
                 self.store(self.load(row, self.dtype, j, self.tile.lanes), to, j)
         return tuple(merged([x._replace(b=stride) for x, stride in zip(sums, strides)]))
 
-    def _add(self, total: Register, corner: Register, i: int, j: int, redone: dict[str, Register]) -> None:
-        """Add to C at row `i` and column `j` of the tile, leaving out what has been added already.
-
-        A tile that has moved back to fit starts with `redone` rows or columns of the one before it.
-        """
-        with ExitStack() as conditions:
-            if "rows" in redone:
-                conditions.enter_context(self.when(redone["rows"] <= i))
-            if self.tile.along_k and "columns" in redone:
-                conditions.enter_context(self.when(redone["columns"] <= j))
-            elif not self.tile.along_k:
-                lanes = total.lanes
-                if j % lanes:  # the vector has moved back within the tile
-                    total = self.first_lanes(-j % lanes, lanes).select(0, total)
-                if "columns" in redone:
-                    numbers = self.vector([self.constant(j + lane, I64) for lane in range(lanes)], lanes)
-                    total = (numbers < self.vector([redone["columns"]], 1).shuffle([0] * lanes)).select(
-                        0, total
-                    )
-            index = i * self.rows.c + j * self.columns.c
-            self.store(self.load(corner, self.dtype, index, total.lanes) + total, corner, index)
+    def _without(self, total: Register, start: int, columns: Register | None) -> Register:
+        """`total`, whose first lane is the tile's column `start`, with zeros in the tile's first `columns` columns."""
+        if columns is None:
+            return total
+        numbers = self.vector([self.constant(start + lane) for lane in range(total.lanes)], total.lanes)
+        is_done: Register = numbers < self.vector([columns], 1).shuffle([0] * total.lanes)
+        return is_done.select(0, total)
 
     def _multiply_add(self, sums: list[Register], lefts: Iterable[Register], rights: list[Register]) -> None:
         """`lefts` are loaded one at a time, as they are needed, since there are no registers to spare."""
@@ -101,20 +90,18 @@ class Product(Kernel):
             for j, y in enumerate(rights):
                 sums[i * len(rights) + j] = x.call("fmuladd", y, sums[i * len(rights) + j])
 
-    def _along_rows(
-        self, a: Register, b: Register, axes: Sequence[Axis]
-    ) -> Iterator[tuple[int, int, Register]]:
+    def _along_rows(self, a: Register, b: Register, axes: Sequence[Axis]) -> list[Register]:
         """For each k, add A[i, k] times row k of B to row i of the tile."""
-        rows, lanes, vectors = range(self.tile.rows), self.tile.lanes, self.vectors
+        rows, lanes, vectors = range(self.tile.rows), self.tile.lanes, self.starts
         sums = [self.constant(0, self.dtype, lanes) for _ in rows for _ in vectors]
         with self._nest(axes, a, b, sums) as (x, y):
             rights = [self.load(y, self.dtype, j, lanes) for j in vectors]
             self._multiply_add(
                 sums, (self.read(x, self.dtype, i * self.rows.a, 0, 1, lanes) for i in rows), rights
             )
-        return ((i, j, sums[i * len(vectors) + number]) for i in rows for number, j in enumerate(vectors))
+        return sums
 
-    def _along_k(self, a: Register, b: Register, axes: Sequence[Axis]) -> Iterator[tuple[int, int, Register]]:
+    def _along_k(self, a: Register, b: Register, axes: Sequence[Axis]) -> list[Register]:
         """Each entry of the tile is a dot product, with a vector of partial sums of its own."""
         rows, columns, lanes = range(self.tile.rows), range(self.tile.columns), self.tile.lanes
         run = axes[-1].length
@@ -134,4 +121,4 @@ class Product(Kernel):
                 counted = self.first_lanes(-run % lanes, lanes)
                 lefts, rights = ([counted.select(0, x) for x in side] for side in vectors(run - lanes))
                 self._multiply_add(sums, lefts, rights)
-        return ((i, j, fold(sums[i * len(columns) + j], operator.add)) for i in rows for j in columns)
+        return [fold(total, operator.add) for total in sums]

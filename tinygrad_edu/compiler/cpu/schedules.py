@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..ir.graph import Graph
-from ..ir.layouts import overlaps, slides, without_repeats
+from ..ir.layouts import SHORTEST_VECTOR, overlaps, slides, without_repeats
 from ..ir.lowering import require
 from ..ir.nodes import IRNode, Shape, View
 from . import machine, tiles
@@ -21,9 +21,10 @@ from .tiles import Tile
 _COPY_CYCLES = 0.45  # for each entry
 _CACHE = 32 * 1024  # bytes in the nearest cache
 _LINE = 64  # bytes that the cache fetches together
-_LONGEST_SUM = (
-    2048  # terms; a longer sum is done in blocks, which stay in the cache and lose less to rounding
-)
+# Long sums are done in blocks, which stay in the cache and lose less to rounding.
+_BLOCK, _LONGEST_SUM = 512, 2048  # terms
+_LARGE = 1 << 24  # multiply-adds in a product whose factors outgrow the cache
+_STALL_CYCLES = 15  # for a load that overlaps part of a recent store
 
 
 class Axis(NamedTuple):
@@ -62,12 +63,11 @@ def merged(axes: Sequence[Axis]) -> list[Axis]:
     return axes
 
 
-def _axes(a: View, b: View, c: View) -> list[Axis]:
-    # Threads cannot share an axis that slides in C, so it is not merged with one that they can share.
-    roles = ["slides" * slides(c.shape, c.strides, axis) for axis in range(len(c.shape))]
-    return merged(
-        [Axis(*axis) for axis in zip(a.shape, a.strides, b.strides, c.strides, roles) if axis[0] > 1]
-    )
+def _axes(a: View, b: View, c: View, apart: bool = False) -> tuple[Axis, ...]:
+    """Threads cannot share an axis that slides in C, so it may be worth keeping `apart` from one that they can."""
+    roles = ["slides" if apart and slides(c.shape, c.strides, axis) else "" for axis in range(len(c.shape))]
+    axes = map(Axis, a.shape, a.strides, b.strides, c.strides, roles)
+    return tuple(merged([axis for axis in axes if axis.length > 1]))
 
 
 def _size(axes: Sequence[Axis]) -> int:
@@ -84,16 +84,16 @@ def _suits_blas(a: View, b: View, c: View) -> bool:
     return large and not any(map(overlaps, (a, b, c)))
 
 
-def _blocks(sums: list[Axis]) -> tuple[list[Axis], list[Axis]]:
+def _blocks(sums: list[Axis], longest: int) -> tuple[list[Axis], list[Axis]]:
     """The summed axes, divided into those that count blocks, and those that run within a block."""
-    if _size(sums) <= _LONGEST_SUM:
+    if _size(sums) <= longest:
         return [], sums
     first, *rest = sums
-    if _size(rest) > _LONGEST_SUM:
-        outer, inner = _blocks(rest)
+    if _size(rest) > longest:
+        outer, inner = _blocks(rest, longest)
         return [first, *outer], inner
-    part = max(n for n in range(1, max(_LONGEST_SUM // 4 // _size(rest), 1) + 1) if first.length % n == 0)
-    if part * _size(rest) < 64:
+    part = max(n for n in range(1, max(_BLOCK // _size(rest), 1) + 1) if first.length % n == 0)
+    if part * _size(rest) < _BLOCK // 8:
         return [], sums
     inner = [first._replace(length=part)] if part > 1 else []
     return [Axis(first.length // part, first.a * part, first.b * part)], inner + rest
@@ -104,18 +104,26 @@ def _waiting(loop: Axis) -> float:
     return max(1.15, sum(math.ceil(loop.count / n) * n / loop.count for n in (2, 2, 4)) / 3)
 
 
-def _shared(loops: Sequence[Axis], adds: bool, tile: Tile) -> int | None:
+def _shared(loops: Sequence[Axis], adds: bool) -> int | None:
     """Of the loops whose rounds write to different entries, the outermost that divides evenly enough."""
     lengths, strides = tuple(x.length for x in loops), tuple(x.c for x in loops)
 
     def is_safe(i: int, x: Axis) -> bool:
-        # A last vector that has moved back to fit adds zeros to the one before, which another thread may be writing.
-        steps_back = adds and x.role == "columns" and not tile.along_k and x.length % x.step
+        # A last tile that has moved back to fit adds zeros to the one before, which another thread may be writing.
+        steps_back = adds and x.role == "columns" and x.length % x.step
         return bool(x.c and x.count > 1 and not steps_back and not slides(lengths, strides, i))
 
     return min(
         (i for i, x in enumerate(loops) if is_safe(i, x)), key=lambda i: _waiting(loops[i]), default=None
     )
+
+
+def _slowdown(rows: Axis, sums: list[Axis], itemsize: int, is_large: bool) -> float:
+    """How much a tile that reads A one number at a time loses by waiting for the cache."""
+    down, along = abs(rows.a) * itemsize, abs(sums[-1].a) * itemsize if sums else 0
+    if min(down, along) >= _LINE:  # each number is in another line
+        return 1.5
+    return 1.2 if is_large and (along >= _LINE or down > _CACHE) else 1
 
 
 def _schedule(
@@ -131,25 +139,27 @@ def _schedule(
     of_both = [x for x in others if not x.c or (x.a and x.b)]
     # A tile reads a narrow panel of B. If that is spread out and will be read many times, it is worth gathering.
     spread = sum((x.length - 1) * abs(x.b) for x in sums) * itemsize > _CACHE
-    fits = _size(sums) * tile.columns * itemsize <= _CACHE
+    fits = _size(sums) * tile.columns * itemsize <= 2 * _CACHE
     has_stack = "windows" not in machine.target().triple  # there, a large frame needs a call to the C library
     gathers = not tile.along_k and spread and fits and has_stack and math.prod(x.count for x in of_a) >= 8
     # Otherwise the inner loops run over the smaller factor, which is then the one that stays in the cache.
     loops = (*of_both, *(of_b + of_a if gathers or _size(of_a) < _size(of_b) else of_a + of_b))
     panel = len(loops) - len(of_a) if gathers else None
     cycles = tile.cycles * _size(others)
-    if not tile.along_k and sums and min(abs(rows.a), abs(sums[-1].a)) * itemsize >= _LINE:
-        cycles *= 1.5  # each number of A comes from another line of the cache
-    return Schedule(cycles, tile, loops, tuple(sums), _shared(loops, adds, tile), adds, panel)
+    if not tile.along_k:
+        cycles *= _slowdown(rows, sums, itemsize, is_large=_size([*loops, *sums]) > _LARGE)
+        if any(0 < x.c < tile.lanes for x in (rows, *others)):
+            cycles += _STALL_CYCLES * rows.length * columns.count * _size(others)
+    return Schedule(cycles, tile, loops, tuple(sums), _shared(loops, adds), adds, panel)
 
 
-def _schedules(a: View, b: View, c: View, along_k: bool) -> Iterator[Schedule]:
+def _schedules(axes: Sequence[Axis], a: View, c: View, along_k: bool) -> Iterator[Schedule]:
     """A schedule for each choice of the tile's axes. Those with short strides come first, and so win a tie."""
-    axes, target = _axes(a, b, c), (lanes_for(a.dtype), machine.target().registers)
+    target = lanes_for(a.dtype), machine.target().registers
     kept = sorted((x for x in axes if x.c), key=lambda x: abs(x.a) + abs(x.b))
     # The axis that both factors are contiguous along goes last.
     sums = sorted((x for x in axes if not x.c), key=lambda x: (x.a == x.b == 1, -abs(x.b), x.length))
-    blocks, sums = _blocks(sums)
+    blocks, sums = _blocks(sums, _LONGEST_SUM if along_k or a.size <= _LARGE else _BLOCK)
     adds = bool(blocks) or without_repeats(c).size != c.node.size or overlaps(c)
     all_rows = [x for x in kept if not x.b]
     all_columns = [x for x in kept if x.b and not x.a and (along_k or x.b == x.c == 1)]
@@ -165,13 +175,17 @@ def _schedules(a: View, b: View, c: View, along_k: bool) -> Iterator[Schedule]:
 def _ways(graph: Graph, a: View, b: View, places: list[View]) -> Iterator[tuple[View, View, View, bool]]:
     """For each axis that vectors could run along: the factors made contiguous along it, C, and whether it is summed."""
     yield a, b, places[0], False  # this always works, if need be with one lane
-    for axis, n in enumerate(a.shape):
-        if n >= 4 and not places[0].strides[axis]:
+    summed = [axis for axis, n in enumerate(a.shape) if n >= SHORTEST_VECTOR and not places[0].strides[axis]]
+    for axis in range(len(a.shape)):
+        if axis in summed:
             yield graph.contiguous(a, axis), graph.contiguous(b, axis), places[0], True
         for c in places:
             if c.strides[axis] == 1 and not (a.strides[axis] and b.strides[axis]):
                 left, right = (b, a) if a.strides[axis] else (a, b)
-                yield left, graph.contiguous(right, axis), c, False
+                right = graph.contiguous(right, axis)
+                yield left, right, c, False
+                if a.size > _LARGE and summed:  # then it can pay to turn A too, so that it is read in order
+                    yield graph.contiguous(left, max(summed, key=a.shape.__getitem__)), right, c, False
 
 
 def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool) -> tuple[View, IRNode]:
@@ -187,7 +201,8 @@ def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool)
             copied += 4 * c.node.size
         elif c is not places[0] and packs:
             copied += c.node.size
-        for schedule in _schedules(left, right, c, along_k):
+        choices = dict.fromkeys(_axes(left, right, c, apart) for apart in {False, has_windows})
+        for schedule in itertools.chain(*(_schedules(axes, left, c, along_k) for axes in choices)):
             shared = Axis(1) if schedule.shared is None else schedule.loops[schedule.shared]
             cycles = schedule.cycles * (_waiting(shared) if has_windows else 1) + _COPY_CYCLES * copied
             options.append((cycles, left, right, c, schedule))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ops import Function
-from .layouts import from_end, layout_for, moved_axis, overlaps, to_end, without_repeats
+from .layouts import SHORTEST_VECTOR, from_end, layout_for, moved_axis, overlaps, to_end, without_repeats
 from .nodes import NATIVE_TYPES, IRNode, Kind, Shape, View, ancestors, squeezed
 from .primitives import COPY
 from .trace import Primitive, Var
@@ -35,7 +35,7 @@ class Operand:
 
 
 def _kind_of_copy(x: View) -> Kind:
-    turns = moved_axis(x) is not None and x.dtype.kind == "f" and squeezed(x.shape)[-1] >= 4
+    turns = moved_axis(x) is not None and x.dtype.kind == "f" and squeezed(x.shape)[-1] >= SHORTEST_VECTOR
     return "transpose" if turns else "map"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from .nodes import IRNode, Shape, View, squeezed
 
-_SHORTEST_VECTOR = 4
+SHORTEST_VECTOR = 4
 
 
 def to_end(x: View, axis: int | None) -> View:
@@ -46,7 +46,7 @@ def moved_axis(x: View) -> int | None:
     if not strides or strides[-1] in (0, 1):
         return None
     axes = enumerate(zip(x.shape, x.strides))
-    return next((axis for axis, (n, stride) in axes if stride == 1 and n >= _SHORTEST_VECTOR), None)
+    return next((axis for axis, (n, stride) in axes if stride == 1 and n >= SHORTEST_VECTOR), None)
 
 
 def layout_for(views: Sequence[View]) -> int | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import primitives as p
-from .layouts import blank
+from .layouts import SHORTEST_VECTOR, blank
 from .lowering import Lowered, lowers, require
 from .nodes import Shape, View
 from .trace import Call
@@ -39,9 +39,10 @@ def contract(
     axes lies last in memory. If the caller then `packs` it in C order, the back end counts that copy too.
     """
     arrays = {}
-    for axis in (None, *[axis for axis, n in enumerate(shape) if n > 1][:-1]):
+    for axis in (None, *(axis for axis, n in enumerate(shape) if n >= SHORTEST_VECTOR)):
         array = blank(shape, a.dtype, axis)
-        arrays[_over(place(array), range(len(a.shape)), dict(enumerate(a.shape)))] = array
+        if axis is None or not array.is_whole:
+            arrays[_over(place(array), range(len(a.shape)), dict(enumerate(a.shape)))] = array
     chosen, node = graph.multiply(graph, a, b, list(arrays), packs)
     return arrays[chosen]._replace(node=node)
 
@@ -54,10 +55,12 @@ def _product(
     a, b = (_over(view, term, lengths) for view, term in zip(views, terms))
     shape = a.shape[: len(result)]
     if a.size == math.prod(shape):  # nothing is summed
-        return graph.map("multiply", a.dtype, *(x.transposed(range(len(shape))) for x in (a, b)))
-    product = contract(graph, a, b, shape, lambda array: array, packs)
+        product = graph.map("multiply", a.dtype, *(x.transposed(range(len(shape))) for x in (a, b)))
+    else:
+        product = contract(graph, a, b, shape, lambda array: array, packs)
+        product = graph.packed(product) if packs else product
     graph.factors[product.node] = (product, a, b)
-    return graph.packed(product) if packs else product
+    return product
 
 
 @lowers(p.MATMUL, p.DOT)

@@ -31,11 +31,11 @@ def _windows(array: View, shape: Shape, steps: Sizes) -> View:
 def _within_product(graph: Lowered, values: View, lengths: Sizes, steps: Sizes) -> View:
     """The gradient of a convolution's input is a product whose windows are then added up. The kernel can add each
     tile straight into its place, so that the windows are never stored."""
-    require(values.node in graph.factors and values.size == values.node.size)
+    require(values.node in graph.factors)
     (product, a, b), leading = graph.factors[values.node], slice(-len(steps))
     # The two may differ in the shape of their leading axes: a convolution joins its groups of channels.
     require(product.shape[-len(steps) :] == values.shape[-len(steps) :])
-    require(graph.reshaped(product, values.shape) == values)
+    require(product.size == values.size and graph.reshaped(product, values.shape) == values)
     place = functools.partial(_windows, shape=product.shape, steps=steps)
     total = contract(graph, a, b, (*product.shape[leading], *lengths), place)
     return graph.reshaped(total, (*values.shape[leading], *lengths))
