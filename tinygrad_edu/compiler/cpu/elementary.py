@@ -56,9 +56,12 @@ def _split(x: Register) -> tuple[Register, Register]:
 
 
 def exp(x: Register) -> Register:
-    n, p = _split(_clamp(x, -104, 89) if x.dtype == F32 else _clamp(x, -746, 710))
+    low, high = (-104, 89) if x.dtype == F32 else (-746, 710)
+    # Multiplying down to 0 is slow on most processors, and a masked softmax would do it for half of its entries.
+    vanishes: Register = x < low
+    n, p = _split(vanishes.select(0, (x.like(high) < x).select(high, x)))
     half = n >> 1  # 2ⁿ in two factors, so that the result can overflow, or be subnormal
-    return (p + 1) * _two_to(half, x) * _two_to(n - half, x)
+    return vanishes.select(0, (p + 1) * _two_to(half, x) * _two_to(n - half, x))
 
 
 def _bounded_expm1(x: Register) -> Register:
