@@ -59,10 +59,10 @@ def test_a_backward_closure_is_refused():
 
 
 @pytest.mark.parametrize("combine", [operator.add, operator.sub, operator.mul, operator.truediv])
-def test_the_shortcut_for_two_values_records_what_the_long_way_does(combine):
+def test_the_shortcut_for_two_scalars_records_what_the_long_way_does(combine):
     found = []
-    for make in (Value, lambda x: te.tensor(x, requires_grad=True)):
-        a, b = make(3.0), make(-2.0)
+    for dtype in (np.float64, np.float32):  # only the first has the shortcut
+        a, b = te.tensor(3, True, dtype), te.tensor(-2, True, dtype)
         out = combine(a, b)
         np.where(out > -9, out, 0).backward()
         out.backward()

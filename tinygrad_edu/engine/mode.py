@@ -23,8 +23,7 @@ class Mode(NamedTuple):
     predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode
 
 
-ORDINARY = Mode()
-_mode = ContextVar("mode", default=ORDINARY)
+_mode = ContextVar("mode", default=Mode())  # noqa: B039  (a Mode is immutable)
 current = _mode.get
 _changed = functools.cache(Mode._replace)
 

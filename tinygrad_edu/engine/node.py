@@ -44,6 +44,7 @@ class TensorNode(Node):
     reached = False  # for a leaf: a backward pass has reached it
     is_argument = False  # for a leaf: it is the argument of a function that is being differentiated
     group: Any = None  # for one of an op's several outputs: the node of them all, and its position among them
+    original: Any = None  # for a variant: the node in the graph
     line: tuple[str, int] | None = None  # where it was made, inside `detect_anomaly`
     passes: Any = None  # what `lifetime` knows of the backward passes that reached it
 
@@ -91,13 +92,8 @@ class TensorNode(Node):
         twin = object.__new__(TensorNode)
         for field in Node.__slots__:
             setattr(twin, field, changes[field] if field in changes else getattr(self, field))
-        vars(twin).update(original=self.original, is_special=self.is_special)
+        twin.original, twin.is_special, twin.group = self.original or self, self.is_special, self.group
         return twin
-
-    @property
-    def original(self) -> "TensorNode":
-        """The node in the graph: this one, unless it is a variant."""
-        return vars(self).get("original", self)  # type: ignore[no-any-return]
 
 
 class PairNode(TensorNode):

@@ -64,7 +64,7 @@ class Partial(Wrapper):
         reads, self.reads = self.reads, []
         if not reads:
             return
-        self.owned &= all(_on_host(read.g) for read in reads)
+        self.owned = self.owned and all(_on_host(read.g) for read in reads)
         if self.live is not True:
             self.live = _with_entries_read(self.live, reads, self.owned)
         if self.total is None:
@@ -97,8 +97,8 @@ def _with_entries_read(live: Any, reads: list[Read], in_place: bool) -> Any:
     """The mask `live`, with the live entries of each read added. An entry that nothing reads stays out."""
     arrays = [x for read in reads for x in (read.live, *read.node.args[1:]) if x is not None]
     if live is False:
-        x = reads[0].node.original.args[0]
-        live, in_place = masks.nothing(x), True
+        node = reads[0].node
+        live, in_place = masks.nothing((node.original or node).args[0]), True
     if all(map(_on_host, (live, *arrays))):
         marks = [True if read.live is None else read.live for read in reads]
         live = _added(live, marks, reads, in_place)
@@ -130,7 +130,7 @@ def positions(node: Any) -> list[int]:
 def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
     """`Node.pull`, for a gradient that is a `Partial`, or for an op that makes one."""
     op, live = node.op, None
-    if group := node.original.group:
+    if group := node.group:
         return [(group[0], Outputs({group[1]: dense(g)}))]
     if type(g) is Outputs:
         if hasattr(op, "pull"):  # a compiled scan finds the gradients of all its inputs in one backward loop
@@ -142,7 +142,8 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
             return _pull_write(node, g)
         g, live = g.total, None if g.live is True else g.live
     if op is index and not reads_all_in_order(g, node.args[0], node.options["key"]):
-        return [(x, Partial(None, not masks.matter_to(x), [Read(node, g, live)])) for x in node.parents if x]
+        x, *_ = node.parents
+        return [(x, Partial(None, not masks.matter_to(x), [Read(node, g, live)]))] if x else ()
     if _may_edit(node, g, True) and live is None:
         return _pull_write(node, Partial(g, True, []))
     if live is None:
@@ -154,9 +155,9 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
 def _part(node: Any, i: int, g: Array, live: Array | None) -> tuple[Node, Any]:
     parent, part = node.parents[i], node.op.backward(i, g, node.out, node.args, node.options)
     if live is not None:
-        part = masks.clear(part, node.original, i, live)
+        part = masks.clear(part, node.original or node, i, live)
     part = node.unbroadcast(part, node.args[i])
-    mask = masks.feeding(node.original, i, live) if masks.matter_to(parent) else None
+    mask = masks.feeding(node.original or node, i, live) if masks.matter_to(parent) else None
     return parent, part if mask is None else Partial(part, mask, [])
 
 

@@ -28,7 +28,7 @@ def squashed(x: Any) -> Squashed | None:
 
 
 def note(result: Any, op: Any, inputs: Sequence[Any], options: Options) -> None:
-    """Called after an op that squashes or copies."""
+    """Called after an op that squashes, or that copies from a tensor with a note."""
     if op.squashes:
         logits = inputs[0].alias() if result.tracked else inputs[0].frozen_value()
         result.squashed_from = Squashed(op, logits if op.squashes == "invertibly" else None, result.value)

@@ -6,7 +6,8 @@ from weakref import ref
 
 import numpy as np
 
-from ..core.op import Array, Op, Options, Wrapper
+from ..core import arithmetic
+from ..core.op import Array, Function, Op, Options, Wrapper
 from ..core.tensor import CoreTensor
 from ..ops.devices import transfer
 from ..ops.indexing import index
@@ -16,13 +17,32 @@ from . import anomaly, dispatch, passes, squashing, views
 from .arrays import number_array, operand, snapshot
 from .conjugation import for_complex
 from .mode import current
-from .node import TensorNode
+from .node import PairNode, TensorNode
 from .overwriting import LARGE, recall
 from .writes import Writes
 
 _NO_OPTIONS: Options = {}
 _NOTES = (*views.NOTES, "squashed_from", "node", "_for_node")
-_new = object.__new__
+_FLOAT, _new = np.float64, object.__new__
+
+
+def _with_shortcut(op: Op) -> Function:
+    """The operator for `op`. Scalar code is mostly ops on two tracked float64 scalars, which need no checks."""
+    forward = op.forward
+
+    def operator(self: "Tensor", other: Any) -> Any:
+        x = self.value
+        if type(x) is _FLOAT and isinstance(other, Tensor) and type(y := other.value) is _FLOAT:
+            mode = current()
+            if self.tracked and other.tracked and mode.recording and not (mode.watching or mode.level):
+                result, out = _new(self.scalar_type), forward(x, y)
+                result.value, result.tracked, result.level, result._lent = out, True, 0, False
+                result.node = node = PairNode(op, x, y, out, self.node, other.node)
+                node.tensor = ref(result)
+                return result
+        return op.apply((self, other), {})
+
+    return operator
 
 
 class Tensor(Writes):
@@ -250,6 +270,9 @@ class Tensor(Writes):
         """This tensor on "cpu" or "cuda". Gradients flow back to the original."""
         return self if device == self.device else transfer(self, device=device)
 
+    __add__, __sub__ = _with_shortcut(arithmetic.add), _with_shortcut(arithmetic.subtract)
+    __mul__, __truediv__ = _with_shortcut(arithmetic.multiply), _with_shortcut(arithmetic.divide)
+
     # micrograd's names for the graph, so that code which walks its Values walks these too.
     _prev = property(lambda self: {x for x in self.inputs if isinstance(x, Tensor)})
     _op = property(lambda self: self.op.name if self.op else "")
@@ -294,7 +317,7 @@ def _note_special(result: Tensor, op: Any, inputs: Sequence[Any], options: Optio
         result.node.is_special = True
     if op.is_view:
         views.note(result, op, inputs, options)
-    if op.squashes or op.copies:
+    if op.squashes or (op.copies and getattr(inputs[0], "squashed_from", None)):
         squashing.note(result, op, inputs, options)
 
 

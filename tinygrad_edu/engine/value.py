@@ -1,35 +1,10 @@
 """Scalars, for code in the style of micrograd. They are tensors with no axes: there is no second engine."""
 
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
-from ..core import arithmetic
-from ..core.op import Function, Op
-from .mode import ORDINARY, current
-from .node import PairNode
 from .tensor import Tensor
-
-_FLOAT, _new = np.float64, object.__new__
-
-
-def _with_shortcut(op: Op) -> Function:
-    """The operator for `op`. A network of Values is mostly ops on two ordinary Values, which need no checks."""
-    forward = op.forward
-
-    def operator(self: "Value", other: Any) -> Any:
-        if type(other) is Value and self.tracked and other.tracked and current() is ORDINARY:
-            x, y = self.value, other.value
-            if type(x) is _FLOAT is type(y):
-                result, out = _new(Value), forward(x, y)
-                result.value, result.tracked, result.level, result._lent = out, True, 0, False
-                result.node = node = PairNode(op, x, y, out, self.node, other.node)
-                node.tensor = ref(result)
-                return result
-        return op.apply((self, other), {})
-
-    return operator
 
 
 class _AnyScalarTensor(type):
@@ -53,9 +28,6 @@ class Value(Tensor, metaclass=_AnyScalarTensor):
             raise ValueError(
                 f"a Value is one number, not shape {self.shape}; use tensor(data, requires_grad=True)"
             )
-
-    __add__, __sub__ = _with_shortcut(arithmetic.add), _with_shortcut(arithmetic.subtract)
-    __mul__, __truediv__ = _with_shortcut(arithmetic.multiply), _with_shortcut(arithmetic.divide)
 
     @property
     def label(self) -> str:

@@ -42,8 +42,8 @@ def note(result: Any, op: Any, inputs: Any, options: Options) -> None:
     if len(inputs) == 1 and result.value.ndim and _is_view(result, op, base, options):
         result._link = Link(base, op, options, current().recording)
         _follow(result)
-    elif op is index:
-        result._is_extract = not result.value.ndim or (base.tracked and base.node.op is None)
+    elif op is index and len(inputs) > 1:
+        result._is_extract = base.tracked and base.node.op is None
 
 
 def _is_view(result: Any, op: Any, base: Any, options: Options) -> bool:

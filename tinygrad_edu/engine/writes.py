@@ -46,7 +46,9 @@ class Writes(Exits):
     _views: Any = ()  # weak references to its own views
     _layout: Array = None  # once it has been written to: an empty array, laid out in memory as it first was
     _overwritten = False  # it is large, and has been written to
-    _is_extract = False  # it is a copy of some entries, so that setting its .data would be a mistake
+    _is_extract = (
+        False  # it is a copy of some of a weight's entries, so that setting its .data would be a mistake
+    )
 
     @property
     def data(self) -> Array:
@@ -61,7 +63,7 @@ class Writes(Exits):
     def data(self, value: Any) -> None:
         if self.level or getattr(value, "level", 0) > 0:
             raise RuntimeError(_PER_EXAMPLE)
-        if self._is_extract:
+        if self._is_extract or (self.node.op is index and not self.value.ndim):
             raise TypeError(
                 "t[key] is a copy of some entries here, so setting its .data would not change t. "
                 "Write t.data[key] = ..., or start from t[key].copy() if t should stay as it is"

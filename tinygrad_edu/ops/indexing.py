@@ -59,7 +59,7 @@ def _index_rule(g: Array, out: Array, x: Array, *arrays: Array, key: Key) -> Arr
 
 index = primitive(
     "index",
-    lambda x, *arrays, key: x[fill(key, arrays)],
+    lambda x, *arrays, key: x[fill(key, arrays) if arrays else key],
     _index_rule,
     kind="rearrangement",
     copies=True,
@@ -99,8 +99,6 @@ add_parts = primitive("add_parts", _add_parts, _add_parts_rule, kind="rearrangem
 
 def split_key(key: Any) -> tuple[Key, list[Array]]:
     """Any index that NumPy takes, as an op's option `key` and the arrays that go with it."""
-    if type(key) is int:
-        return (key,), []
     parts: list[Any] = []
     arrays = []
     for part in key if isinstance(key, tuple) else (key,):
@@ -117,7 +115,7 @@ def split_key(key: Any) -> tuple[Key, list[Array]]:
 
 def getitem(x: Array, key: Any) -> Array:
     """x[key]."""
-    key, arrays = split_key(key)
+    key, arrays = ((key,), []) if type(key) is int else split_key(key)
     out = index.apply((x, *arrays), {"key": key})
     return _unwrapped(out, x.shape, key, arrays) if arrays and device_of(x) == "cuda" else out
 

@@ -5,12 +5,16 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-from ..engine import containers
+import numpy as np
+
+from ..engine import Tensor, containers
 from ..ops import Function
+
+_ARRAYS = (np.ndarray, Tensor)  # the usual trees, which need no search
 
 
 def _is_record(x: Any) -> bool:
-    return dataclasses.is_dataclass(x) and not isinstance(x, type)
+    return hasattr(type(x), "__dataclass_fields__")
 
 
 def _numeric_fields(record: Any) -> list[str]:
@@ -34,11 +38,13 @@ def map_leaves(function: Function, tree: Any) -> Any:
             object.__setattr__(twin, name, map_leaves(function, getattr(x, name)))
         return twin
 
-    return containers.map_leaves(visit, tree)
+    return function(tree) if type(tree) in _ARRAYS else containers.map_leaves(visit, tree)
 
 
 def leaves(tree: Any) -> list[Any]:
     """What is in `tree`, as a flat list."""
+    if type(tree) in _ARRAYS:
+        return [tree]
     found = []
     for x in containers.leaves(tree):
         found += leaves([getattr(x, name) for name in _numeric_fields(x)]) if _is_record(x) else [x]
