@@ -70,3 +70,20 @@ def test_tolist_is_refused_inside_grad():
 def test_a_step_of_a_computation_is_not_copied_into_a_leaf(clone):
     with pytest.raises(TypeError, match=r"t\.copy\(\)"):
         clone(te.Value(1.0) * 2)
+
+
+@pytest.mark.parametrize(
+    "cut",
+    ["m.weight.data = w", "m.load_state_dict({'weight': w})", "m.weight = nn.Parameter(w)", "m.predict(w)"],
+)
+def test_an_argument_of_grad_is_not_cut_off_from_a_model(cut):
+    m = nn.Linear(2, 1, bias=False, dtype=float, rng=0)
+
+    def f(w):
+        exec(cut, {"m": m, "w": w, "nn": nn})
+        return m(np.ones((1, 2))).sum()
+
+    with pytest.raises(TypeError, match="would drop"):
+        te.grad(f)(np.ones((1, 2)))
+    with pytest.raises(ValueError, match=r"loss\.backward"):
+        te.grad(lambda weights: m(np.ones((1, 2))).sum())(m.parameters())

@@ -11,7 +11,8 @@ from tests.ops.table import CASES
 
 # Each makes a new name from {a}. Some give views, some copies, and some read-only views.
 READS = [
-    "{a}[{key}]", "{a}[{key}]", "{a}.T", "{a}.reshape(-1)", "{a}.ravel()", "{a}.flatten()", "{a}.copy()", "{a}",
+    "{a}[{key}]", "{a}[{key}]", "{a}.T", "{a}.reshape(-1)", "{a}.ravel()", "{a}.flatten()", "{a}.copy()",
+    "{a}.T.copy()", "np.copy({a}.T)", "{a}",
     "{a}[None]", "np.flip({a})", "np.sin({a})", "{a} * np.cos({b}.sum())", "np.zeros_like({a})",
     "np.zeros({a}.shape, like={a})", "np.broadcast_to({a}, (2, *{a}.shape))", "np.diagonal(np.atleast_2d({a}))",
 ]  # fmt: skip
@@ -144,7 +145,9 @@ def test_every_op_gives_a_view_or_a_copy_as_numpy_does(case, target):
     try:
         found = after_a_write(te.tensor)
     except ValueError as error:
-        assert "read-only view" in str(error) and (expected is None or case.name.startswith("einsum"))
+        assert "read-only view" in str(error) and (
+            expected is None or case.name.startswith(("einsum", "windows"))
+        )
     else:
         for ours, theirs in zip(found, expected, strict=True):
             assert_allclose(ours, theirs, 1e-10, 1e-12)

@@ -283,3 +283,40 @@ def test_a_compiled_function_that_would_leave_a_graph_outside_runs_plain():
         te.jit(fill)()
     out.backward()
     assert_array_equal(w.grad, [4])
+
+
+@pytest.mark.parametrize("update", ["w.data -= 1", "w.data = 0", "optim.SGD([w], 0.1).step()"])
+@pytest.mark.parametrize("view", ["w.T", "w[0][:1]"])
+def test_a_weights_view_from_before_an_update_is_kept_out_of_graphs(view, update):
+    w = leaf([[1.0, 2.0]])
+    old = eval(view)
+    (loss := (old * old).sum()).backward()
+    exec(update, {"w": w, "optim": te.optim})
+    with pytest.raises(RuntimeError, match="Take the view again"):
+        old * 2
+    loss.backward()
+    assert (old.detach() * 2).ravel()[0].item() == 2 and w.grad[0, 0] == 4
+
+
+def test_new_values_for_a_buffer_go_into_it():
+    model = nn.Module()
+    model.mean, model.weight = nn.Buffer(np.zeros(2)), nn.Parameter(np.zeros(2))
+    buffer = model.mean
+    model.mean = np.array([2.0, 4.0])
+    model.mean = model.mean / 2
+    assert model.mean is buffer and model.state_dict()["mean"].tolist() == [1, 2]
+    with pytest.raises(RuntimeError, match="detach"):
+        model.mean = model.weight * 2
+    with pytest.raises(TypeError, match=r"weight\.data ="):
+        model.weight = np.ones(2)
+    model.mean = np.ones(3)
+    assert model.state_dict()["mean"].tolist() == [1, 1, 1]
+
+
+def test_sorting_in_place_and_a_tensor_as_out():
+    def f(x):
+        x.sort()
+        np.clip(x, 0, 2, out=x)
+        return x @ np.array([1.0, 10, 100])
+
+    assert te.grad(f)(np.array([1.5, 3, 1])).tolist() == [10, 0, 1]

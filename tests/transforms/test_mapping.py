@@ -1,6 +1,7 @@
 """vmap: its arguments, how it nests, and what it refuses. The op table checks each op against a loop."""
 
 import dataclasses
+import functools
 import math
 import tracemalloc
 
@@ -267,3 +268,33 @@ def test_dataclasses_and_has_aux(wrap):
     assert_allclose(each.slope, 2 * ys[:, None] * A)
     with pytest.raises(TypeError, match="pair"):
         te.grad(np.sin, has_aux=True)(1.0)
+
+
+@dataclasses.dataclass
+class Derived:
+    w: float
+    shape: tuple[int, int] = (1, 1)
+    axis: int | None = 0
+
+    def __post_init__(self):
+        self.double = self.w * 2
+
+    @functools.cached_property
+    def triple(self):
+        return self.w * 3
+
+
+def test_what_a_dataclass_works_out_from_its_fields_has_their_gradient():
+    p = Derived(3.0)
+    assert p.triple == 9
+    assert te.grad(lambda p: (p.double * p.triple).reshape(p.shape).sum(p.axis)[0])(p).w == 36
+
+
+def test_a_large_write_at_a_position_that_differs_by_example():
+    def one_hot(x):
+        out = np.zeros_like(x)
+        out[x.argmax()] = 1
+        return out
+
+    xs = RNG.normal(size=(2, 300))
+    assert_array_equal(te.vmap(one_hot)(xs), loop(one_hot)(xs))

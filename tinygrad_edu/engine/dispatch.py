@@ -118,6 +118,10 @@ def call_function(owner: Array, function: Function, args: Sequence[Any], kwargs:
         start, names = _from_out_on(function)
         if names and len(args) > start:
             args, kwargs = args[:start], dict(zip(names, args[start:])) | kwargs
+    target: Any = kwargs.get("out")
+    if hasattr(target, "add_at"):  # a tensor
+        target[...] = NUMPY[function](*args, **{key: x for key, x in kwargs.items() if key != "out"})
+        return target
     _refuse_out(function, kwargs)
     return NUMPY[function](*args, **kwargs)
 

@@ -15,6 +15,7 @@ from ..core.tensor import CoreTensor
 from ..ops.devices import device_of, move
 from ..ops.methods import ArrayMethods
 from .arrays import UNSHARED, number_array, snapshot
+from .mode import current
 
 
 class Storage(CoreTensor, ArrayMethods):
@@ -30,17 +31,19 @@ class Storage(CoreTensor, ArrayMethods):
             self._lent = False
         return self.value
 
-    def set_value(self, array: Array) -> None:
-        """Take as the value an array that will never change."""
-        self.value, self._lent = array, False
-
     def unwrapped(self) -> Array:
         """What this wrapper holds."""
         return self.value
 
     def fitted(self, value: Any, what: str) -> Array:
         """A copy of `value` with this tensor's shape, dtype and device."""
-        value = value.value if isinstance(value, Storage) else value
+        if isinstance(value, Storage):
+            if self.tracked and value.tracked and current().differentiating and current().recording:
+                raise TypeError(
+                    f"setting {what} of a weight to t would drop t's gradient. Put t in the weight's place, as in "
+                    "layer.weight = t, or use t.detach() if no gradient should flow"
+                )
+            value = value.value
         if type(self.value) is np.float64 and type(value) in (np.float64, float, int):
             return np.float64(value)
         value = number_array(value)

@@ -107,6 +107,12 @@ class Tensor(Writes):
         for x in inputs:
             if isinstance(x, Tensor):
                 tracked |= x.tracked
+                if x._is_outdated and current().recording and op.rules and views.is_outdated(x):
+                    raise RuntimeError(
+                        f"{op.name} was given a view, such as w.T or w[:2], that was taken before w was updated, and "
+                        "still has the old values. Take the view again after each update, as inside `forward`, or "
+                        "use .detach() to keep the old values as a constant"
+                    )
                 if x.level != self.level:
                     x = x.alias() if x.tracked else x.frozen_value()
                 elif x._lent and not (
@@ -209,7 +215,7 @@ class Tensor(Writes):
             self.set_value(self.frozen_value())
             self.node.op = None
             self.node.drop_graph(())
-            for note in ("_link", "_is_extract", "squashed_from"):
+            for note in ("_link", "_is_outdated", "_is_extract", "squashed_from"):
                 vars(self).pop(note, None)
         self.tracked = bool(wanted)
 

@@ -7,14 +7,15 @@ the base, the view is stale, and applies that op again when it is next used.
 import functools
 from typing import Any, NamedTuple
 
-from ..core.op import Array, Options, Wrapper
+from ..core.op import Array, Options
 from ..ops.devices import move
 from ..ops.indexing import index
+from ..ops.registry import innermost
 from .mode import current, switched
 from .overwriting import forget
 
 # What views and writes keep among a tensor's attributes.
-NOTES = ("_link", "_views", "_layout", "_overwritten", "_is_extract")
+NOTES = ("_link", "_views", "_layout", "_overwritten", "_is_outdated", "_is_extract")
 
 
 class Link(NamedTuple):
@@ -48,7 +49,7 @@ def note(result: Any, op: Any, inputs: Any, options: Options) -> None:
 
 def _is_view(result: Any, op: Any, base: Any, options: Options) -> bool:
     x = layout(base)
-    out = _innermost(result) if x is _innermost(base) else op.forward(x, **options)
+    out = innermost(result) if x is innermost(base) else op.forward(x, **options)
     return bool(op.is_view(out, x))
 
 
@@ -56,13 +57,7 @@ def layout(tensor: Any) -> Array:
     """An array that is laid out in memory as this one would be in NumPy, where a write leaves the layout alone."""
     if tensor._link:
         return tensor._link.apply(layout(tensor._link.base))
-    return _innermost(tensor) if tensor._layout is None else tensor._layout
-
-
-def _innermost(x: Array) -> Array:
-    while isinstance(x, Wrapper):
-        x = x.unwrapped()  # type: ignore[attr-defined]
-    return x
+    return innermost(tensor) if tensor._layout is None else tensor._layout
 
 
 def _follow(view: Any) -> None:
@@ -89,6 +84,17 @@ def mark_stale(base: Any, but_for: Any) -> None:
         else:
             mark_stale(view, None)
             view.__class__ = _stale(view.__class__)
+
+
+def mark_outdated(base: Any) -> None:
+    """`base` has been updated. A view that is used in a graph from now on would train it from its old values."""
+    found = live_views(base)
+    base._views = [view.node.tensor for view in found]
+    for view in found:
+        if view.tracked and not view._is_outdated:
+            # A lent tensor is looked at before each op, so no other tensor pays for a check.
+            view.value, view._lent, view._is_outdated = view.value.copy(), True, True
+            mark_outdated(view)
 
 
 @functools.cache
@@ -131,4 +137,4 @@ def is_outdated(view: Any) -> bool:
 
 
 def _bytes(x: Array) -> bytes:
-    return move(_innermost(x), "cpu").tobytes()  # type: ignore[no-any-return]
+    return move(innermost(x), "cpu").tobytes()  # type: ignore[no-any-return]

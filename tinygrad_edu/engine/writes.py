@@ -45,6 +45,7 @@ class Writes(Exits):
     squashed_from: Any = None  # see `squashing`
     _views: Any = ()  # weak references to its own views
     _layout: Array = None  # once it has been written to: an empty array, laid out in memory as it first was
+    _is_outdated = False  # it is a view that wants a gradient, and its base has been updated
     _overwritten = False  # it is large, and has been written to
     _is_extract = (
         False  # it is a copy of some of a weight's entries, so that setting its .data would be a mistake
@@ -73,16 +74,24 @@ class Writes(Exits):
                 raise RuntimeError(_OUTDATED)
             if value is not self.value:
                 self.data[...] = self.fitted(value, "the data")
-        elif value is not self.value:  # after `t.data -= u` it is
+        elif value is not self.value:
             self.set_value(self.fitted(value, "the data"))
+        elif self._views:  # `t.data -= u` has edited the value already
+            views.mark_outdated(self)
+
+    def set_value(self, array: Array) -> None:
+        """Take as the value an array that will never change. The tensor's views keep the old one."""
+        self.value, self._lent = array, False
+        if self._views:
+            views.mark_outdated(self)
 
     def become(self, other: Any) -> None:
         """Point this tensor at the value and the node of `other`, a new result that nobody else has."""
         other.node.name, other.node.tensor = self.node.name, ref(self)
         self.value, self.node, self.tracked, self.level = other.value, other.node, other.tracked, other.level
-        self._lent, self.squashed_from = False, other.squashed_from
+        self._lent, self._is_outdated, self.squashed_from = False, False, other.squashed_from
 
-    def _check_writable(self, new: Any, how: str) -> None:
+    def check_writable(self, new: Any, how: str) -> None:
         """Raise, before anything changes, if `new` may not be written into this tensor and its bases."""
         recording = current().recording
         if link := self._link:
@@ -90,7 +99,7 @@ class Writes(Exits):
                 raise ValueError(
                     f"the result of {link.op.name} is a read-only view; write to a .copy() of it"
                 )
-            link.base._check_writable(new, how)
+            link.base.check_writable(new, how)
             if views.is_outdated(self):
                 raise RuntimeError(_OUTDATED)
             if recording and link.base.tracked and not self.tracked:  # it was made under no_grad
@@ -121,7 +130,7 @@ class Writes(Exits):
         if result.tracked or (result.level != self.level and (current().recording or not self.tracked)):
             self.become(result)
         else:  # under no_grad the value changes, and the graph stays as it is
-            self.set_value(result.value)
+            self.value, self._lent = result.value, False
         if self._views:
             views.mark_stale(self, but_for=through)
         if (link := self._link) and link.op is index:
@@ -137,20 +146,19 @@ class Writes(Exits):
         mode = current()
         is_large = type(self.value) is np.ndarray and self.value.size > LARGE
         self._overwritten = is_large and not (mode.tracing or mode.watching)
-        if self._overwritten and self._may_reuse_array(others[0]):
+        if self._overwritten and self._may_reuse_array(others):
             options = options | {"in_place": True}
         result = op.apply((self, *others), options)
         if self._overwritten:
             forget(result.node, output_too=True)
         self._take(result, through)
 
-    def _may_reuse_array(self, new: Any) -> bool:
+    def _may_reuse_array(self, others: tuple[Any, ...]) -> bool:
         """Whether nothing else has this tensor's array, or will need it."""
-        recorded = current().recording and (self.tracked or _is_tracked(new))
+        recorded = current().recording and (self.tracked or _is_tracked(others[0]))
         return (
             (type(self.node.out) is Forgotten or not recorded)
-            and new is not self
-            and getattr(new, "level", 0) == 0
+            and all(x is not self and getattr(x, "level", 0) == 0 for x in others)
             and self.value.base is None
             and sys.getrefcount(self.value) <= UNSHARED
         )
@@ -158,7 +166,7 @@ class Writes(Exits):
     def __setitem__(self, key: Any, value: Any) -> None:
         key, arrays = split_key(key)
         value = from_nested(value) if holds_wrapper(value) else value
-        self._check_writable(value, "[key] =")
+        self.check_writable(value, "[key] =")
         if len(key) == len(arrays) == 1 and arrays[0].dtype == bool and np.ndim(value) == 0:
             mask = arrays[0]
             if mask.shape == self.shape[: mask.ndim] and has_gradients(
@@ -174,7 +182,7 @@ class Writes(Exits):
         """`np.add.at(t, key, value)`: like `t[key] += value`, but a position that is repeated counts each time."""
         key, arrays = split_key(key)
         value = from_nested(value) if holds_wrapper(value) else value
-        self._check_writable(value, "[key] +=")
+        self.check_writable(value, "[key] +=")
         self._edit(add_parts, (value, *arrays), {"keys": {1: key}})
 
     def _update(self, combine: Function, other: Any, how: str) -> Any:
@@ -185,7 +193,7 @@ class Writes(Exits):
                 if is_leaf and not _is_tracked(other) and self.node.grad is not None:
                     raise RuntimeError(_leaf_message(how))  # a descent step, which rebinding would lose
                 return combine(self, other)
-        self._check_writable(other, how)
+        self.check_writable(other, how)
         result = combine(self, other)
         if result.shape != self.shape:
             raise ValueError(

@@ -27,6 +27,10 @@ class Parameter(Tensor):
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
+        if isinstance(data, Tensor) and data.tracked and current().differentiating and current().recording:
+            raise TypeError(
+                "Parameter(t) would drop t's gradient; put t itself in the weight's place: layer.weight = t"
+            )
         super().__init__(data.value if isinstance(data, Tensor) else data, requires_grad, dtype, name)
         self.made_at = time.time()  # so that `fit` can tell that it is newer than the optimizer
 
@@ -54,6 +58,22 @@ class Module:
         module = super().__new__(cls)
         module.__dict__["training"] = True  # here, so that a subclass need not call super().__init__()
         return module
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """New values for a buffer go into it. Taking its place, they would silently leave the `state_dict`."""
+        held = self.__dict__.get(name)
+        if isinstance(held, Parameter) and isinstance(value, np.ndarray):
+            raise TypeError(
+                f"{name} is a Parameter, and an array would not be trained; write .{name}.data = array"
+            )
+        is_values = isinstance(value, Tensor | np.ndarray | np.generic | float | int | list)
+        if isinstance(held, Buffer) and is_values and not isinstance(value, Buffer | Parameter):
+            if np.shape(value) == held.shape:
+                held.check_writable(value, "=")
+                held.data = value
+                return
+            value = Buffer(value)
+        super().__setattr__(name, value)
 
     @property
     def training(self) -> bool:

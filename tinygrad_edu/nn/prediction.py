@@ -71,6 +71,10 @@ def evaluated(model: "Module", function: Function, args: Sequence[Any]) -> Any:
 
 def predict(model: "Module", x: Any, more: tuple[Any, ...]) -> Any:
     """See `Module.predict`."""
+    if isinstance(x, Tensor) and x.tracked and current().differentiating and current().recording:
+        raise TypeError(
+            "predict records nothing, so it would drop the gradient of x. Call the model itself: model(x)"
+        )
     if not more and (block := _as_one_block(model, x)) is not None:
         return _output(model, block)
     inputs = (x, *more) if more else split_inputs(model, x)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.op import Array
 from .activations import sigmoid
 from .flat import number_dtype
-from .registry import NUMPY, implements, is_complex, primitive, ufunc
+from .registry import NUMPY, implements, innermost, is_complex, primitive, ufunc
 from .selection import keep
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -81,6 +81,11 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
 
 @implements(np.copy)
 def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
+    """The layout in memory decides whether a later reshape of the copy is a view, so `order` is kept to."""
+    if order == "F":
+        return copy(a.T, "C").T
+    if order == "C" and a.ndim > 1 and not innermost(a).flags.c_contiguous:
+        a = a.ravel().reshape(a.shape)
     return cast(a, dtype=a.dtype)
 
 

@@ -117,7 +117,7 @@ class ArrayMethods(Arithmetic, PyTorchHints):
     argmax, argmin, argsort, any, all = map(_method, (np.argmax, np.argmin, np.argsort, np.any, np.all))
     ravel, squeeze, swapaxes = map(_method, (np.ravel, np.squeeze, np.swapaxes))
     repeat, take, diagonal, dot = map(_method, (np.repeat, np.take, np.diagonal, np.dot))
-    copy, round, nonzero = map(_method, (np.copy, np.round, np.nonzero))
+    round, nonzero = map(_method, (np.round, np.nonzero))
     exp, log, sqrt, abs = map(_method, (np.exp, np.log, np.sqrt, np.abs))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
 
@@ -135,11 +135,20 @@ class ArrayMethods(Arithmetic, PyTorchHints):
         """The entries as another type of number."""
         if casting != "unsafe" and not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(f"casting={casting!r} does not allow {self.dtype} to become {np.dtype(dtype)}")
-        return NUMPY[np.astype](self, dtype, copy=copy)
+        result = NUMPY[np.astype](self, dtype, copy=copy)
+        return result.copy(order) if order in ("C", "F") and copy else result
 
     def clip(self: Array, min: Any = None, max: Any = None) -> Array:
         """Each entry, held between `min` and `max`."""
         return np.clip(self, min, max)
+
+    def copy(self: Array, order: str = "C") -> Array:
+        """The same entries, in a tensor that is written to separately."""
+        return NUMPY[np.copy](self, order)
+
+    def sort(self: Array, axis: int = -1, **options: Any) -> None:
+        """Sort the entries in place."""
+        self[...] = np.sort(self, axis, **options)
 
     def fill(self: Array, value: Any) -> None:
         """Set every entry."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.op import Array, Function, Op, Options
+from ..core.op import Array, Function, Op, Options, Wrapper
 
 F = TypeVar("F", bound=Function)
 
@@ -113,6 +113,13 @@ def _by_name(name: str) -> Op:
 
 for _kind in (Op, SpecialOp):  # a built-in op is pickled and copied by its name
     copyreg.pickle(_kind, lambda op: (_by_name, (op.name,)))
+
+
+def innermost(x: Array) -> Array:
+    """The array inside all of the wrappers around `x`."""
+    while isinstance(x, Wrapper):
+        x = x.unwrapped()  # type: ignore[attr-defined]
+    return x
 
 
 def as_array(x: Any) -> Array:

@@ -7,6 +7,7 @@ _INSTEAD = {
     "unsqueeze": "np.expand_dims(t, axis), or t[None]",
     "permute": "t.transpose(...)",
     "t": "t.T",
+    "flat": "t.reshape(-1)",
     "expand": "np.broadcast_to(t, shape)",
     "chunk": "np.array_split(t, n, axis)",
     "split": "np.split(t, n, axis)",
@@ -27,7 +28,7 @@ _INSTEAD = {
     "pow": "t ** n",
     "norm": "np.linalg.norm(t)",
     **dict.fromkeys(("matmul", "mm", "bmm"), "t @ u"),
-    **{name: f"np.{name}(t)" for name in ("sin", "cos", "square", "sign", "tril", "triu", "flip", "sort")},
+    **{name: f"np.{name}(t)" for name in ("sin", "cos", "square", "sign", "tril", "triu", "flip")},
     **{f"{name}_": f"t {sign}= u" for name, sign in (("add", "+"), ("sub", "-"), ("mul", "*"), ("div", "/"))},
     **dict.fromkeys(("zero_", "fill_", "copy_"), "t[...] = value"),
     "requires_grad_": "t.requires_grad = True",
@@ -46,9 +47,7 @@ class _Hint:
     def __get__(self, owner: Any, kind: Any = None) -> Any:
         if owner is None:
             return self
-        raise AttributeError(
-            f"a tensor has no .{self.name}, which is PyTorch's spelling. Here, write {_INSTEAD[self.name]}"
-        )
+        raise AttributeError(f"a tensor has no .{self.name}; write {_INSTEAD[self.name]}")
 
 
 class PyTorchHints:

@@ -5,13 +5,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..core.op import Array, Function, Op, Options, Wrapper
+from ..core.op import Array, Function, Op, Options
 from ..engine import dispatch
 from ..engine.mode import current
 from ..ops import batching, is_builtin
 from ..ops.devices import device_of
 from ..ops.methods import ArrayMethods
-from ..ops.registry import BATCHING
+from ..ops.registry import BATCHING, innermost
 
 
 def rule_of(op: Op) -> Function:
@@ -54,9 +54,7 @@ class Batched(ArrayMethods):
 
     def unwrapped(self) -> Array:
         """The array of the first example, as a sample."""
-        value = self.value
-        while isinstance(value, Wrapper):
-            value = value.unwrapped()  # type: ignore[attr-defined]
+        value = innermost(self.value)
         return value[0] if len(value) else np.empty(value.shape[1:], value.dtype)
 
     def detach(self) -> "Batched":
@@ -87,7 +85,8 @@ class Batched(ArrayMethods):
     def item(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
             "under vmap this value differs from example to example, so it cannot become one Python number or one "
-            "plain array. Use NumPy's functions on it, fill np.zeros(shape, like=x), or return it"
+            "plain array. Use NumPy's functions on it, fill np.zeros(shape, like=x), "
+            "index te.tensor(table) and not a plain array, or return it"
         )
 
     tolist = __array__ = __float__ = __int__ = __index__ = item

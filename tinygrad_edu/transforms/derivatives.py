@@ -76,6 +76,7 @@ class _Linearization:
 
     def __init__(self, f: Function, tree: Any) -> None:
         with switched(recording=True, differentiating=True, grad_level=current().level):
+            self.of_weights = any(isinstance(x, Tensor) and x.is_state and x.tracked for x in leaves(tree))
             self.tree = map_leaves(_variable, tree)
             self.variables: list[Tensor] = leaves(self.tree)
             self.nested = any(
@@ -107,6 +108,11 @@ class _Linearization:
                 del self.root, self.output, self.outputs
             with switched(differentiating=True, recording=recording):
                 found.update((node, dense(g)) for node, g in gradients if node in found)
+        if self.of_weights and all(g is None for g in found.values()):
+            raise ValueError(
+                "the function is differentiated by a model's parameters, but does not use the copies that it is given. "
+                "For a model's own weights, call loss.backward() and read their .grad"
+            )
         pairs = zip(self.variables, found.values())
         return [_result(np.zeros_like(x.value) if g is None else g, as_tensors) for x, g in pairs]
 

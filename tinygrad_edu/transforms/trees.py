@@ -1,7 +1,9 @@
 """The arguments and results of a transform: lists, tuples, dicts and dataclasses, nested to any depth."""
 
+import contextlib
 import copy
 import dataclasses
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,10 +23,34 @@ def _numeric_fields(record: Any) -> list[str]:
     """The fields of a dataclass, but for its settings: text, flags, functions, and whole numbers declared as `int`."""
 
     def is_setting(field: dataclasses.Field[Any]) -> bool:
-        x = getattr(record, field.name)
-        return isinstance(x, str | bool) or callable(x) or (type(x) is int and field.type in (int, "int"))
+        values = containers.leaves(getattr(record, field.name))
+        is_whole = re.search(r"\bint\b", str(field.type)) and "float" not in str(field.type)
+        return all(isinstance(x, str | bool) or callable(x) or (is_whole and type(x) is int) for x in values)
 
-    return [field.name for field in dataclasses.fields(record) if not is_setting(field)]
+    return [field.name for field in dataclasses.fields(record) if field.init and not is_setting(field)]
+
+
+def _with_fields(record: Any, values: dict[str, Any]) -> Any:
+    """A copy of a dataclass with new values. What it had worked out from the old ones is worked out again."""
+    twin = copy.copy(record)  # not through __init__, whose checks may not suit a gradient
+    given = {field.name for field in dataclasses.fields(record) if field.init}
+    derived = {
+        *getattr(record, "__dict__", ()),
+        *(field.name for field in dataclasses.fields(record)),
+    } - given
+    for name in derived:
+        with contextlib.suppress(AttributeError):
+            object.__delattr__(twin, name)
+    for name, value in values.items():
+        object.__setattr__(twin, name, value)
+    if derived and hasattr(twin, "__post_init__"):
+        with contextlib.suppress(
+            Exception
+        ):  # then using such an attribute raises, rather than give the old value
+            twin.__post_init__()
+        for name, value in values.items():
+            object.__setattr__(twin, name, value)
+    return twin
 
 
 def map_leaves(function: Function, tree: Any) -> Any:
@@ -33,10 +59,7 @@ def map_leaves(function: Function, tree: Any) -> Any:
     def visit(x: Any) -> Any:
         if not _is_record(x):
             return function(x)
-        twin = copy.copy(x)  # not through __init__, whose checks may not suit a gradient
-        for name in _numeric_fields(x):
-            object.__setattr__(twin, name, map_leaves(function, getattr(x, name)))
-        return twin
+        return _with_fields(x, {name: map_leaves(function, getattr(x, name)) for name in _numeric_fields(x)})
 
     return function(tree) if type(tree) in _ARRAYS else containers.map_leaves(visit, tree)
 
