@@ -51,3 +51,16 @@ def test_writes_to_either_side_are_respected():
     assert nn.binary_cross_entropy(p, [0, 0]).item() == pytest.approx(np.log(2))
     p[:] = 0.75
     assert nn.binary_cross_entropy(view, [0, 0]).item() == pytest.approx(np.log(4))
+
+
+def test_the_gradient_by_the_probabilities_themselves():
+    p = te.sigmoid(te.tensor([0.0], requires_grad=True))
+    assert te.grad(nn.binary_cross_entropy)(p, [0]).tolist() == [2]
+
+
+def test_through_the_rows_of_a_scan():
+    def f(z):
+        return nn.binary_cross_entropy(te.scan(lambda c, x: (c, te.sigmoid(x)), 0.0, z)[1], np.zeros((2, 1)))
+
+    value, gradient = te.value_and_grad(f)(np.full((2, 1), 50.0))
+    assert (value, gradient.tolist()) == (50, [[0.5], [0.5]])

@@ -1,7 +1,10 @@
 """`t[key] = v`, `t += u` and their like, one rule at a time."""
 
 import gc
+import pickle
+import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -320,3 +323,42 @@ def test_sorting_in_place_and_a_tensor_as_out():
         return x @ np.array([1.0, 10, 100])
 
     assert te.grad(f)(np.array([1.5, 3, 1])).tolist() == [10, 0, 1]
+
+
+def test_a_long_chain_of_views():
+    x = start = leaf(np.ones(3001)) * 1
+    for _ in range(3000):
+        x = x[1:]
+    assert x.data.tolist() == [1]
+    start[-1] = 5
+    assert x.item() == 5
+    with pytest.raises(ValueError, match="100 views deep"):
+        x[0] = 1
+
+
+def test_data_keeps_the_layout():
+    t = te.tensor(np.arange(6.0).reshape(2, 3)).T * 1
+    t.T.reshape(-1).data[0] = 99
+    t.reshape(-1)[1] = 99  # a copy, as in NumPy
+    assert t.tolist() == [[99, 3], [1, 4], [2, 5]]
+
+
+def test_a_stale_view_can_be_pickled_and_read_by_several_threads():
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            for i in range(200):
+                t = te.tensor(np.zeros((2, 2)))
+                row, other = t[0], t.T
+                t[0, 0] = i
+                assert list(pool.map(lambda view: view.sum().item(), [row] * 3)) == [i] * 3
+    finally:
+        sys.setswitchinterval(interval)
+    assert pickle.loads(pickle.dumps(other)).tolist() == [[199, 0], [0, 0]]
+
+
+def test_grad_can_close_over_a_compiled_result():
+    w = leaf([1.0, 2.0])
+    result = te.jit(lambda x: (w * x).sum())(np.ones(2))
+    assert te.grad(lambda x: x * result)(2.0) == 3

@@ -298,3 +298,22 @@ def test_a_large_write_at_a_position_that_differs_by_example():
 
     xs = RNG.normal(size=(2, 300))
     assert_array_equal(te.vmap(one_hot)(xs), loop(one_hot)(xs))
+
+
+@pytest.mark.parametrize("f", [te.softmax, np.cumsum, np.argmax, lambda x, axis: np.stack([x, x], axis - 1)])
+def test_no_axis_reaches_across_the_examples(f):
+    with pytest.raises(np.exceptions.AxisError):
+        te.vmap(lambda x: f(x, axis=-2))(A)
+
+
+def test_a_write_inside_no_grad_does_not_drop_the_gradient():
+    def f(x):
+        y = x * 2
+        y[1] = x[None, 1]
+        with te.no_grad():
+            y[0] = 0
+        return y.sum()
+
+    assert_allclose(te.vmap(f)(A), A[:, 1] + 2 * A[:, 2])
+    with pytest.raises(RuntimeError, match="outside no_grad"):
+        te.vmap(f)(te.tensor(A, requires_grad=True))

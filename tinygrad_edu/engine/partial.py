@@ -143,7 +143,10 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
         g, live = g.total, None if g.live is True else g.live
     if op is index and not reads_all_in_order(g, node.args[0], node.options["key"]):
         x, *_ = node.parents
-        return [(x, Partial(None, not masks.matter_to(x), [Read(node, g, live)]))] if x else ()
+        all_live = x is not None and not masks.matter_to(
+            x
+        )  # otherwise only the entries that are read will be
+        return [(x, Partial(None, all_live, [Read(node, g, live)]))] if x else ()
     if _may_edit(node, g, True) and live is None:
         return _pull_write(node, Partial(g, True, []))
     if live is None:
@@ -174,9 +177,10 @@ def _pull_write(node: Any, g: Partial) -> list[tuple[Node, Any]]:
     options, parts = node.options | {"in_place": True}, []
     for i in reversed(positions(node)):
         part, mask = (node.op.backward(i, x, node.out, node.args, options) for x in (total, live))
-        if i:
-            part, mask = node.unbroadcast(part.copy(), node.args[i]), masks.fit(mask.copy(), node.args[i])
-        parts.append(
-            (node.parents[i], Partial(part, mask if not i or not mask.all() else True, [], owned=not i))
-        )
+        if i == 0:  # the array that was written to gets the two buffers
+            gradient = Partial(part, mask, [], owned=True)
+        else:  # the value that was written gets copies, since the buffers are about to change
+            mask = masks.fit(mask.copy(), node.args[i])
+            gradient = Partial(node.unbroadcast(part.copy(), node.args[i]), True if mask.all() else mask, [])
+        parts.append((node.parents[i], gradient))
     return parts[::-1]

@@ -63,7 +63,7 @@ class Listener(TensorNode):
         op, parents = (_EDGE, _BEYOND_THE_EDGE) if tensor.tracked and tensor.op else (tensor.op, ())
         super().__init__(op, (), _NO_OPTIONS, None, parents)  # type: ignore[arg-type]
         self.tensor, self.name, self.reached = ref(tensor), tensor.name, tensor.node.reached
-        self.first_read, self.has_gradient = first_read, False
+        self.leaf_type, self.first_read, self.has_gradient = tensor.node.leaf_type, first_read, False
         self.events: set[str] = set()
 
     @property
@@ -84,16 +84,15 @@ class Listener(TensorNode):
 def listening(tensor: Tensor, listener: Listener) -> Iterator[None]:
     """Cut `tensor` off from its graph and its views for the length of a trace, and then put it back as it was."""
     saved = tensor.node, tensor.tracked, tensor._lent
-    notes = {
-        note: vars(tensor).pop(note) for note in views.NOTES if note in vars(tensor) and note != "_is_extract"
-    }
+    notes = {note: vars(tensor).pop(note) for note in views.NOTES if note in vars(tensor)}
+    tensor._is_extract = notes.get("_is_extract", False)
     tensor.node, tensor._lent = listener, False  # so `.data` lends a copy, which replaces the original
     try:
         yield
     finally:
         tensor.node, tensor.tracked, tensor._lent = saved
         tensor.node.reached = listener.reached
-        for note in ("_views", "_overwritten", "_layout"):
+        for note in views.NOTES:
             vars(tensor).pop(note, None)
         vars(tensor).update(notes)
 
@@ -108,6 +107,7 @@ class Result(Tensor):
     def node(self) -> TensorNode:  # type: ignore[override]
         """Made on first use, since a compiled step's loss is most often only read."""
         node = TensorNode(_EDGE, (), _NO_OPTIONS, None, _BEYOND_THE_EDGE)  # type: ignore[arg-type]
+        node.order = -node.order  # the tensor is older than whatever has been recorded since
         node.tensor, (node.grad, node.name) = ref(self), vars(self).pop("_for_node")
         return node
 

@@ -61,7 +61,7 @@ class Storage(CoreTensor, ArrayMethods):
         if not self.value.ndim:
             return self.value if type(self.value) is np.float64 else self.value.copy()[()]
         if not self._lent:
-            self.value, self._lent = self.value.copy(), True
+            self.value, self._lent = self.value.copy("K"), True
             self.node.notice("data")
         return self.value
 
@@ -79,7 +79,7 @@ class Storage(CoreTensor, ArrayMethods):
     @grad.setter
     def grad(self, value: Any) -> None:
         node = self.node
-        if value is None or value is not node.grad:  # after `t.grad *= u` it is
+        if value is None or value is not node.grad:  # Python ends `t.grad *= u` by setting it to itself
             node.grad, node.grad_lent = None if value is None else self.fitted(value, "the gradient"), True
 
     @property

@@ -250,7 +250,7 @@ class Tensor(Writes):
         recall(node)
         for i, value in enumerate(node.args):
             if source := node.parents[i] or node.constants.get(i):
-                x = source.tensor()
+                x = source.tensor() if hasattr(source, "tensor") else None
                 if x is None or x.node is not source:  # it is gone, or has been written to since
                     x = self.alias(value, source, tracked=node.parents[i] is not None)
                     x.__class__, source.tensor = source.leaf_type or type(x), ref(x)
@@ -264,6 +264,8 @@ class Tensor(Writes):
             value, node, tracked = self.frozen_value(), self.node, self.tracked
         twin = _new(self.scalar_type if type(value) is np.float64 else Tensor)
         twin.value, twin.node, twin.tracked, twin.level, twin._lent = value, node, tracked, self.level, False
+        if node is self.node and self.squashed_from:
+            twin.squashed_from = self.squashed_from
         return twin
 
     def detach(self) -> "Tensor":

@@ -36,6 +36,11 @@ def _is_tracked(x: Any) -> bool:
     return isinstance(x, Writes) and x.tracked
 
 
+def _has_graph_inside(x: Any) -> bool:
+    """Whether `x`, a wrapper of a lower level, holds a tensor that wants a gradient."""
+    return _is_tracked(x) or (getattr(x, "level", 0) > 0 and _has_graph_inside(x.value))
+
+
 def _in_place(combine: Function, symbol: str) -> Function:
     return lambda self, other: self._update(combine, other, symbol)
 
@@ -44,6 +49,7 @@ class Writes(Exits):
     is_state = False  # True for a Parameter or a Buffer, which a module holds on to
     squashed_from: Any = None  # see `squashing`
     _views: Any = ()  # weak references to its own views
+    _most_views = 64
     _layout: Array = None  # once it has been written to: an empty array, laid out in memory as it first was
     _is_outdated = False  # it is a view that wants a gradient, and its base has been updated
     _overwritten = False  # it is large, and has been written to
@@ -56,7 +62,7 @@ class Writes(Exits):
         """The value, as a plain array. Editing it changes the tensor, but no graph that is already recorded."""
         if self.level:  # inside vmap there is no plain array
             return self.detach()  # type: ignore[attr-defined]
-        if (link := self._link) and views.is_writable(self) and not views.is_outdated(self):
+        if (link := self._link) and link.writable and not views.is_outdated(self):
             self.value, self._lent = link.apply(link.base.data), True
         return self._lend()
 
@@ -69,7 +75,7 @@ class Writes(Exits):
                 "t[key] is a copy of some entries here, so setting its .data would not change t. "
                 "Write t.data[key] = ..., or start from t[key].copy() if t should stay as it is"
             )
-        if self._link and views.is_writable(self):
+        if self._link and self._link.writable:
             if views.is_outdated(self):
                 raise RuntimeError(_OUTDATED)
             if value is not self.value:
@@ -95,9 +101,10 @@ class Writes(Exits):
         """Raise, before anything changes, if `new` may not be written into this tensor and its bases."""
         recording = current().recording
         if link := self._link:
-            if not views.is_writable(self):
+            if not link.writable:
+                deep = f", being over {views.DEEPEST} views deep" if link.depth > views.DEEPEST else ""
                 raise ValueError(
-                    f"the result of {link.op.name} is a read-only view; write to a .copy() of it"
+                    f"the result of {link.op.name} is a read-only view{deep}; write to a .copy() of it"
                 )
             link.base.check_writable(new, how)
             if views.is_outdated(self):
@@ -106,6 +113,10 @@ class Writes(Exits):
                 views.refresh(self, recording)
         elif recording and self.tracked and self.node.op is None and not self.node.is_argument:
             raise RuntimeError(_leaf_message(how))
+        elif self.level and not recording and _has_graph_inside(self.value):
+            raise RuntimeError(
+                "under vmap, a write inside no_grad would drop this tensor's gradient; write outside no_grad"
+            )
         elif self.is_state and getattr(new, "level", 0) > 0:
             raise RuntimeError(_PER_EXAMPLE)
         elif recording and _is_tracked(new) and self.is_state:
@@ -125,9 +136,12 @@ class Writes(Exits):
     def _take(self, result: Any, through: Any = None) -> None:
         """Finish a write: take on `result`, and pass it on to this tensor's views and to its base."""
         self.node.notice("write")
-        if self._layout is None and self.value.ndim > 1 and not self._link:
+        if self._layout is None and (self.value.ndim > 1 or self._overwritten) and not self._link:
             self._layout = np.empty_like(views.layout(self), bool)
-        if result.tracked or (result.level != self.level and (current().recording or not self.tracked)):
+        is_per_example = (
+            result.level != self.level
+        )  # under vmap, what was written differs from example to example
+        if result.tracked or (is_per_example and (current().recording or not self.tracked)):
             self.become(result)
         else:  # under no_grad the value changes, and the graph stays as it is
             self.value, self._lent = result.value, False
@@ -174,7 +188,9 @@ class Writes(Exits):
             ):  # as `where`, this compiles
                 mask = mask.reshape(mask.shape + (1,) * (self.ndim - mask.ndim))
                 return self._take(np.where(mask, value, self).astype(self.dtype, copy=False))
-        while _is_tracked(value) and value.shape[:1] == (1,):  # NumPy ignores such axes, and so must the rule
+        while isinstance(value, Writes) and value.shape[:1] == (
+            1,
+        ):  # NumPy ignores such axes, and so must the rule
             value = value[0]
         return self._edit(assign, (value, *arrays), {"key": key})
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op
 
@@ -56,13 +57,18 @@ def unchanged(op: Op, args: Sequence[Array], batched: Flags, /, **options: Any) 
     return op(*args, **options)
 
 
+def moved_on(axis: Any, ndim: int) -> Any:
+    """The batch's axis, or axes, for those of an example that has `ndim`. None of them may reach the examples' own."""
+    moved = tuple(i + 1 for i in normalize_axis_tuple(axis, ndim))
+    return moved if isinstance(axis, tuple) else moved[0]
+
+
 def along_axis(op: Op, args: Sequence[Array], batched: Flags, /, axis: Any, **options: Any) -> Array:
     """The rule for an op that works along `axis`: that axis is now one further on."""
     args = all_batched(args, batched)
     if axis is None:
         axis = tuple(range(args[0].ndim - 1))
-    moved = tuple(i + (i >= 0) for i in axis) if isinstance(axis, tuple) else axis + (axis >= 0)
-    return op(*args, axis=moved, **options)
+    return op(*args, axis=moved_on(axis, args[0].ndim - 1), **options)
 
 
 def looped(op: Op, args: Sequence[Array], batched: Flags, /, **options: Any) -> Array:

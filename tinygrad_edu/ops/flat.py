@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.op import Array, Function, Op, Wrapper
-from .batching import Flags, Same, elementwise, looped, unchanged
+from .batching import Flags, Same, elementwise, looped, moved_on, unchanged
 from .registry import NUMPY, as_array, has_gradients, implements, primitive, ufunc
 
 
@@ -35,8 +35,7 @@ def _along_each(
         return looped(op, inputs, batched, args=args, kwargs=kwargs, **named)
     if axis is None:
         x, axis = x.reshape(len(x), math.prod(x.shape[1:])), 0
-    moved = tuple(i + (i >= 0) for i in axis) if isinstance(axis, tuple) else axis + (axis >= 0)
-    return op(x, args=(), kwargs=options | {"axis": moved})
+    return op(x, args=(), kwargs=options | {"axis": moved_on(axis, x.ndim - 1)})
 
 
 def _like_one(op: Op, inputs: Sequence[Array], batched: Flags, /, args: Any, kwargs: Any) -> Same:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core.op import Array, Function, Wrapper
-from .batching import along_axis
+from .batching import all_batched, along_axis, moved_on
 from .flat import as_arrays, on_device_of
 from .indexing import along
 from .registry import NUMPY, has_gradients, implements, is_complex, primitive
@@ -34,7 +34,9 @@ stacked = primitive(
     kind="rearrangement",
     variadic=True,
     copies=True,
-    batch=along_axis,
+    batch=lambda op, args, batched, axis: op(
+        *all_batched(args, batched), axis=moved_on(axis, args[batched.index(True)].ndim)
+    ),
 )
 
 

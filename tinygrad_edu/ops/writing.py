@@ -18,9 +18,16 @@ def _assign(x: Array, v: Array, *arrays: Array, key: Key, in_place: bool = False
     return x
 
 
+def _are_distinct(positions: Array) -> bool:
+    """A quick test, so that a loop of small writes need not number the whole array for each."""
+    return bool(positions.min(initial=0) >= 0 and np.unique(positions).size == positions.size)
+
+
 def _surviving(x: Array, arrays: Sequence[Array], key: Key) -> Array | None:
     """Which of the written entries stay. Where a position is given twice, NumPy keeps the last. None means all."""
     if all(positions.dtype == bool or not positions.ndim for positions in arrays):
+        return None
+    if len(arrays) == 1 and type(arrays[0]) is np.ndarray and _are_distinct(arrays[0]):
         return None
     board = np.zeros(x.shape, int, like=arrays[0])
     picked = index(board, *arrays, key=key)

@@ -81,7 +81,7 @@ def check_loss_suits_task(model: Any, loss: Function) -> None:
 
 def check_first_step(model: Module, optimizer: Optimizer, loss: Tensor, output: Any, y: Array) -> None:
     """Look through the graph of one batch's loss. `output` is the model's, or None if the model found its own loss."""
-    _check_all_are_trained(model, optimizer, [t for t in _graph(loss) if t.op is None])
+    _check_all_are_trained(model, optimizer, _leaves(loss))
     if output is None:  # the model's own ops may broadcast on purpose, so look only at the last ones
         last_ops = list(_graph(loss, lambda t: t.shape in ((), (len(y), len(y)))))
     else:
@@ -106,6 +106,21 @@ def _graph(root: Tensor, wanted: Callable[[Tensor], bool] = lambda t: True) -> I
             seen.add(t)
             yield t
             stack += t.inputs
+
+
+def _leaves(loss: Tensor) -> list[Tensor]:
+    """The leaves that a gradient reaches. Going by nodes, this needs none of the values on the way."""
+    seen, stack, found, shapes = set(), [loss.node] * loss.tracked, [], {loss.node: loss.shape}
+    while stack:
+        node = stack.pop()
+        if node not in seen:
+            seen.add(node)
+            stack += filter(None, node.parents or ())
+            if node.op is None and node.leaf_type:  # a weight that nobody kept gets a stand-in
+                kept = node.tensor()
+                found.append(node.leaf_type(np.zeros(shapes[node])) if kept is None else kept)
+            shapes.update((parent, x.shape) for parent, x in zip(node.parents or (), node.args) if parent)
+    return found
 
 
 def _check_all_are_trained(model: Module, optimizer: Optimizer, used: list[Tensor]) -> None:

@@ -32,7 +32,9 @@ def _variable(x: Any) -> Tensor:
     level = current().level
     if isinstance(x, Tensor) and x.tracked:
         if x.level == level:
-            return +x  # type: ignore[no-any-return]
+            x = +x
+            x.squashed_from = None  # or a loss would go round it, straight to the logits
+            return x  # type: ignore[no-any-return]
         leaf = constant(x.alias())  # it comes from outside a vmap, and keeps its own graph at its own level
     else:
         leaf = Tensor(x.value if isinstance(x, Tensor) else x, requires_grad=True)
