@@ -16,11 +16,9 @@ from ..engine.containers import leaves, map_leaves
 from ..engine.node import TensorNode
 from ..engine.partial import dense
 from ..engine.tensor import Tensor
-from ..ops import is_builtin
 from .derivatives import recorded
 
 ENTRY = Op("step input", lambda x: x, lambda g, out, x: g)
-_CHEAP = {"add", "subtract", "multiply", "negative", "positive"}
 
 
 class End(NamedTuple):
@@ -54,9 +52,9 @@ def _ancestors(nodes: Iterable[Any], goes_on: Callable[[Any], bool]) -> list[Ten
     return sorted(found, key=lambda node: node.order)
 
 
-def _is_cheap(op: Op) -> bool:
-    """Whether it is quicker to run `op` again in the backward loop than to store its result at every step."""
-    return is_builtin(op) and (op.kind == "rearrangement" or op.name in _CHEAP)
+def _is_view(op: Op | None) -> bool:
+    """A view costs nothing to take again in the backward loop, so it is not stored."""
+    return bool(getattr(op, "is_view", None))
 
 
 class StepGraph:
@@ -84,7 +82,7 @@ class StepGraph:
         self.outside = list(outside.values())
         known, needed = {id(end.value) for end in (*carried, *rows, *self.outside)}, []
         for node in self.nodes:
-            again = node.group or node.op is None or _is_cheap(node.op)
+            again = node.group or _is_view(node.op)
             for value in leaves((node.args, node.options, None if again else node.out)):
                 if isinstance(value, Wrapper) and id(value) not in known:
                     known.add(id(value))
@@ -109,7 +107,7 @@ class StepGraph:
             if node.group:
                 group = made[node.group[0]], node.group[1]
                 values[id(node.out)] = group[0].out[group[1]]
-            elif node.op and _is_cheap(node.op):
+            elif _is_view(node.op):
                 values[id(node.out)] = node.op.apply(args, options)
             parents = tuple(made.get(parent) for parent in node.parents)
             made[node] = TensorNode(node.op, args, options, replaced(node.out), parents)

@@ -61,6 +61,29 @@ def test_a_chain_of_small_arrays_is_one_kernel():
     assert "native: 1 loops" in f.explain()
 
 
+@pytest.mark.parametrize("n", [-13, -2.5, -1.5, -1, 1, 1.5, 3, 6, 16, 0.3])
+def test_powers(n):
+    x = np.array([0.0, -0.0, 1.7, -1.7, 1e-3, 2e5, np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(native(lambda x: x**n, x)(x), x**n, rtol=4e-15)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gradient_of_drawn_slices(seed):
+    rng = np.random.default_rng(seed)
+    shape = [(30,), (6, 7), (3, 1, 8), (4, 3, 5)][seed % 4]
+
+    def key():
+        choices = [0, -1, slice(None), slice(1, None), slice(None, -1), *[slice(None, None, -2)] * (seed > 8)]
+        return tuple(choices[rng.integers(len(choices))] if n > 1 else slice(None) for n in shape)
+
+    keys = [key() for _ in range(rng.integers(2, 7))]
+    native(
+        te.grad(lambda u: sum(np.tanh(u[key] + i).sum() for i, key in enumerate(keys))),
+        rng.normal(size=shape),
+    )
+
+
 def test_remainders_of_special_values():
     x, y = np.meshgrid(*[[0.0, -0.0, 1.5, -3.0, 3.0, np.inf, -np.inf, np.nan]] * 2)
     with np.errstate(invalid="ignore"):

@@ -43,7 +43,7 @@ def test_too_much_state(jit):
 
 def test_explain_gives_each_trace_its_reason():
     cfg = {"k": 3}
-    f = te.jit(lambda x: np.linalg.solve(np.diag(x), x) * cfg["k"])
+    f = te.jit(lambda x: np.sort(x) * cfg["k"])
     assert "not traced yet" in f.explain()
     f(X)
     cfg["k"] = 2
@@ -61,7 +61,7 @@ def test_explain_gives_each_trace_its_reason():
         "trace 4, for a change in no_grad",
         "calls that ran uncompiled: 1",
     ]
-    assert "multiply" in lines[1] and "native" in lines[1] and "solve" in lines[2] and "NumPy" in lines[2]
+    assert "multiply" in lines[1] and "native" in lines[1] and "sort" in lines[2] and "NumPy" in lines[2]
 
 
 def test_the_warning_points_at_the_call():

@@ -148,6 +148,16 @@ def test_a_body_may_leave_calls_to_numpy():
     assert "cumsum" in explained(te.value_and_grad(loss, (0, 1))).partition("through NumPy")[2]
 
 
+@pytest.mark.parametrize("length", [4, 5])
+@pytest.mark.parametrize("mix", [np.flip, np.cumsum])
+def test_a_large_carry_that_cannot_be_updated_in_place(mix, length):
+    def f(w, xs):
+        u = np.outer(xs, w[0]).ravel()
+        return te.scan(lambda c, _: ((c[1], mix(c[0]) / 9 + c[1]), c[0][::9]), (u, -u), length=length)
+
+    assert "scan" in explained(f)
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.complex128, np.int8, bool])
 @pytest.mark.parametrize("size", [0, 3, 40])
 def test_carries_of_any_type(dtype, size):

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..ir.fuse import Task
-from ..ir.nodes import IRNode, View
+from ..ir.nodes import IRNode
 from . import machine
+from .assembly import assembling, summed
 from .ir import module
 from .kernel import PARAMETERS, Kernel
 from .loops import Loop
 from .moves import Rows, Transpose
 from .products import Product
-from .small import SmallArrays
+from .small import SmallArrays, SmallScan
 
 
 @dataclass
@@ -27,25 +28,17 @@ class Function:
 _compiled: weakref.WeakValueDictionary[tuple[machine.Target, str], Function] = weakref.WeakValueDictionary()
 
 
-def _copy(source: View, destination: View) -> Kernel:
-    node = IRNode("map", "copy", source.shape, source.dtype, (source,))
-    return Loop([node], [(node, destination)])
-
-
-def _add(source: View, destination: View) -> Kernel:
-    node = IRNode("map", "add", source.shape, source.dtype, (destination, source))
-    return Loop([node], [(node, destination)])
-
-
 def _clear(node: IRNode) -> Kernel:
     zero = IRNode("constant", "constant", (), node.dtype, info=np.zeros((), node.dtype))
-    return _copy(zero.view.broadcast(node.shape), node.view)
+    return summed([zero.view.broadcast(node.shape)], node.view)
 
 
 def kernels_for(step: Task) -> list[Kernel]:
     root = step.root
     if step.is_small:
         return [SmallArrays(step.nodes, step.stores)]
+    if root.kind == "loop":
+        return [SmallScan(root.info)]
     if root.kind == "product":
         return [_clear(root), Product(root)] if root.info.adds else [Product(root)]
     if root.kind == "gather":
@@ -53,8 +46,7 @@ def kernels_for(step: Task) -> list[Kernel]:
     if root.kind == "scatter":
         return [_clear(root), Rows(root)]
     if root.kind == "assemble":
-        first, *others = [(part, View(root, part.shape, *place)) for part, place in zip(root.args, root.info)]
-        return [_copy(*first), *((_add if root.op == "add_parts" else _copy)(*pair) for pair in others)]
+        return assembling(root)
     if root.kind == "transpose":
         return [Transpose(root)]
     return [Loop(step.nodes, [(node, node.view) for node in step.stores])]

@@ -13,10 +13,10 @@ import numpy as np
 
 from ...engine.containers import leaves, map_leaves
 from ...ops import Array
-from ..ir.fuse import Task
+from ..ir.fuse import Task, is_small_scan
 from ..ir.graph import Graph, Operand, Replay
 from ..ir.loops import Scan
-from ..ir.memory import Output, Plan
+from ..ir.memory import Output, Plan, aligned
 from ..ir.nodes import BAD_VALUE, DONE, WRONG_ASSUMPTION, IRNode, View
 from ..ir.primitives import ASSUME
 from . import emit
@@ -41,9 +41,10 @@ class Routine:
         self.plan, self.runtime = plan, runtime
         self._tables: list[Array] = []  # whatever the machine code has the address of
         self.bases = np.zeros(n_slots + 1, np.int64)  # the last is 0, for memory whose address never changes
-        self.bodies = {
-            step: ScanBody(step.root.info, runtime, times) for step in plan.steps if step.root.kind == "loop"
-        }
+        loops = [
+            step for step in plan.steps if step.root.kind == "loop" and not is_small_scan(step.root.info)
+        ]
+        self.bodies = {step: ScanBody(step.root.info, runtime, times) for step in loops}
         groups = [self._kernels_for(step) for step in plan.steps]
         self.kernels = list(itertools.chain(*groups))
         self._functions = emit.compile_kernels(self.kernels)
@@ -180,12 +181,15 @@ class Routine:
             yield step
             if step in self.bodies:
                 yield from self.bodies[step].every_step()
+            elif step.root.kind == "loop":
+                yield from (Task([node]) for node in step.root.info.nodes)
 
 
 class ScanBody(Routine):
-    """One step of a scan. It updates each carry in place, and its slots for xs and ys move on a row at each step.
+    """One step of a scan. Its slots for xs and ys move on a row at each step.
 
-    `memories` has, for each slot, its memory outside the loop, and whether that is a stack of rows.
+    `memories` has, for each slot, its memory outside the loop, and whether that is a stack of rows. A carry is updated
+    in place if it can be. If not, the step writes it to one of the `spares`, and the two then change places.
     """
 
     def __init__(self, scan: Scan, runtime: Runtime, times: int) -> None:
@@ -196,30 +200,42 @@ class ScanBody(Routine):
             *((row.stack, True) for row in scan.rows),
             *((node.view, False) for node in outside),
         ]
-        outputs = [Output(i, x.new, is_state=i < len(scan.carries)) for i, x in enumerate(scan.outputs)]
+        n_carries, n = len(scan.carries), len(self.memories)
+        outputs = [Output(i, x.new, i < n_carries, spare=n + i) for i, x in enumerate(scan.outputs)]
         inputs = {i: carry.step for i, carry in enumerate(scan.carries)}
         inputs |= enumerate([*(row.step for row in scan.rows), *outside], len(outputs))
         plan = Plan(Graph(scan.nodes), inputs, outputs)
-        super().__init__(plan, len(self.memories), runtime, times * scan.length)
+        super().__init__(plan, n + n_carries, runtime, times * scan.length)
         self.write_job([], [])
+        self.spares = {
+            i: (n + i, carry.result.view.of(aligned(carry.result.nbytes)))
+            for i, carry in enumerate(scan.carries)
+            if n + i in plan.slots.values()
+        }
 
     def run(self, inits: list[Array], memories: list[Any]) -> int:
         """The whole loop, from Python."""
-        for init, carry in zip(inits, memories):
+        arrays = memories + inits  # the slots after the memories are for the spares
+        for i, (slot, spare) in self.spares.items():  # the last step has to write to the carry's own memory
+            arrays[i], arrays[slot] = (spare, arrays[i]) if self.scan.length % 2 else (arrays[i], spare)
+        for init, carry in zip(inits, arrays):
             carry[...] = init
         stacks = [i for i, (_, is_stack) in enumerate(self.memories) if is_stack]
-        first = np.array([x.ctypes.data if isinstance(x, np.ndarray) else 0 for x in memories])
-        strides = np.array([x.strides[0] if i in stacks else 0 for i, x in enumerate(memories)])
+        addresses = np.array([x.ctypes.data if isinstance(x, np.ndarray) else 0 for x in arrays])
+        strides = np.array([x.strides[0] if i in stacks else 0 for i, x in enumerate(arrays)])
         stages: list[Stage] = [
             functools.partial(self.stretch, 0, self.n_first, self.wakes_first),
             *self.stages,
         ]
-        arrays, steps = list(memories), range(self.scan.length)
+        steps = range(self.scan.length)
         for step in reversed(steps) if self.scan.reverse else steps:
-            self.bases[:-1] = first + step * strides
+            self.bases[:-1] = addresses + step * strides
             for i in stacks:
                 arrays[i] = memories[i][step, ...]
             for stage in stages:
                 if status := stage(arrays):
                     return status
+            for i, (slot, _) in self.spares.items():
+                arrays[i], arrays[slot] = arrays[slot], arrays[i]
+                addresses[i], addresses[slot] = addresses[slot], addresses[i]
         return DONE

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..ir.layouts import without_repeats
+from ..ir.loops import Scan
 from ..ir.nodes import IRNode, View
 from .elementwise import OPS, cast
 from .ir import Register
@@ -23,21 +24,18 @@ def _pick(vector: Register, lanes: np.ndarray) -> Register:
     return vector.shuffle(lanes.ravel().tolist())
 
 
-class SmallArrays(Kernel):
-    """Computes `nodes` with no loop. It writes `stores` after all its reads, so any input may be overwritten."""
-
-    def __init__(self, nodes: list[IRNode], stores: Sequence[IRNode]) -> None:
+class _InRegisters(Kernel):
+    def __init__(self) -> None:
         super().__init__()
         self._nodes: dict[IRNode, Register] = {}
         self._views: dict[View, Register] = {}
+
+    def _compute(self, nodes: list[IRNode]) -> None:
         for node in nodes:
             if node.op == "check":
                 self.leave_if((~self._get(node.args[0])).any(), node.info)
             else:
                 self._nodes[node] = getattr(self, f"_{node.kind}")(node)
-        for node in stores:
-            self.store(self._nodes[node], self.pointer(node.view))
-        self.cycles = 2.0 * len(nodes)
 
     def _get(self, view: View) -> Register:
         """The view's entries, in C order."""
@@ -98,3 +96,40 @@ class SmallArrays(Kernel):
                 part = OPS["add"](total, part)
             total = part.shuffle([i if i in sources else node.size + i for i in range(node.size)], total)
         return total
+
+
+class SmallArrays(_InRegisters):
+    """Computes `nodes` with no loop. It writes `stores` after all its reads, so any input may be overwritten."""
+
+    def __init__(self, nodes: list[IRNode], stores: Sequence[IRNode]) -> None:
+        super().__init__()
+        self.cycles = 2.0 * len(nodes)
+        self._compute(nodes)
+        for node in stores:
+            self.store(self._nodes[node], self.pointer(node.view))
+
+
+class SmallScan(_InRegisters):
+    """A scan in which everything is small. Its carry stays in registers from the first step to the last."""
+
+    def __init__(self, scan: Scan) -> None:
+        super().__init__()
+        self.cycles = 2.0 * len(scan.nodes) * scan.length
+        inside = scan.inside
+        for view in scan.views:
+            if view.node not in inside:
+                self._get(view)  # once, before the loop
+        sources = [self.pointer(row.stack) for row in scan.rows]
+        targets = [self.pointer(stacked.result.view) for stacked in scan.stacked]
+        carried = [self._get(carry.init) for carry in scan.carries]
+        with self.loop(0, scan.length, carried) as i:
+            number = scan.length - 1 - i if scan.reverse else i
+            self._nodes |= zip((carry.step for carry in scan.carries), carried)
+            for (step, stack), source in zip(scan.rows, sources):
+                self._nodes[step] = self.load(source, step.dtype, number * stack.strides[0], step.size)
+            self._compute(scan.nodes)
+            for stacked, target in zip(scan.stacked, targets):
+                self.store(self._get(stacked.new), target, number * stacked.new.size)
+            carried[:] = [self._get(carry.new) for carry in scan.carries]
+        for carry, last in zip(scan.carries, carried):
+            self.store(last, self.pointer(carry.result.view))

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .layouts import without_repeats
-from .loops import can_fail
-from .nodes import WRONG_ASSUMPTION, IRNode, Shape, View, ancestors, squeezed
+from .loops import Scan, can_fail
+from .nodes import NATIVE_TYPES, WRONG_ASSUMPTION, IRNode, Shape, View, ancestors, squeezed
 from .primitives import ASSUME
 
 _MOST_FUSED = 100  # nodes in one loop; compiling takes more than linear time in this
@@ -41,6 +41,13 @@ def is_small(node: IRNode) -> bool:
     is_simple = node.kind in ("map", "reduce", "product", "transpose", "assemble")
     args = map(without_repeats, node.args) if node.kind == "product" else node.args
     return is_simple and all(x.size <= _SMALL for x in (node.view, *args))
+
+
+def is_small_scan(scan: Scan) -> bool:
+    """Whether all the work of a step is on small arrays, and there is little enough of it for one kernel."""
+    ends = [*(x.new for x in scan.outputs), *(x.step.view for x in scan.rows)]
+    ends_fit = all(0 < x.size <= _SMALL and x.dtype in NATIVE_TYPES for x in ends)
+    return ends_fit and len(scan.nodes) <= 5 * _MOST_FUSED and all(map(is_small, scan.nodes))
 
 
 def _is_assumption(node: IRNode) -> bool:

@@ -95,6 +95,13 @@ class Graph:
 
     def assemble(self, op: str, blank: IRNode, parts: list[tuple[View, View]]) -> IRNode:
         """A node like `blank`, made from each (place, values) in turn. With "add_parts", those after the first add."""
+        place, first = parts[0]
+        base = first.node
+        is_padded = base.kind == "assemble" and len(base.args) == 2 and base.args[0].literal == 0
+        is_same = base.shape == blank.shape and (first.strides, first.offset) == (place.strides, place.offset)
+        if op == "add_parts" and is_padded and is_same and base.args[0].size == base.size:
+            # The total so far is zeros with one part in them, so that part can be added like the others.
+            parts = [*((View(blank, x.shape, *at), x) for x, at in zip(base.args, base.info)), *parts[1:]]
         places = tuple((place.strides, place.offset) for place, _ in parts)
         return self.add("assemble", op, blank.shape, blank.dtype, tuple(x for _, x in parts), places).node
 

@@ -49,11 +49,20 @@ class Scan:
         return any(map(can_fail, self.nodes))
 
     @property
+    def inside(self) -> set[IRNode]:
+        """The nodes that change from step to step."""
+        return {*self.nodes, *(x.step for x in self.carries), *(x.step for x in self.rows)}
+
+    @property
+    def views(self) -> list[View]:
+        """All that a step reads."""
+        return [*(view for node in self.nodes for view in node.args), *(x.new for x in self.outputs)]
+
+    @property
     def outside(self) -> list[IRNode]:
         """The nodes from outside the loop that a step reads, other than constants."""
-        inside = {*self.nodes, *(x.step for x in self.carries), *(x.step for x in self.rows)}
-        views = [*(view for node in self.nodes for view in node.args), *(x.new for x in self.outputs)]
-        return [*dict.fromkeys(v.node for v in views if v.node not in inside and v.node.kind != "constant")]
+        inside, read = self.inside, dict.fromkeys(view.node for view in self.views)
+        return [node for node in read if node not in inside and node.kind != "constant"]
 
     @property
     def reads(self) -> tuple[View, ...]:

@@ -114,15 +114,28 @@ def _divide(graph: Lowered, call: Call, x: View, y: View) -> View:
     return _as_in_python(graph, call, _map(graph, call, x, y))
 
 
+def _by_multiplying(graph: Lowered, x: View, n: float) -> View:
+    """x to the power of n, which is 1 or more, and is a whole number or a half."""
+    times = functools.partial(graph.map, "multiply", x.dtype)
+    if n % 1:  # such a power of -0 or of -inf is that of 0 or of inf
+        size = graph.map("absolute", x.dtype, x)
+        x = graph.map(
+            "where", x.dtype, graph.map("equal", bool, times(x, graph.constant(2, x.dtype)), x), size, x
+        )
+        return times(_by_multiplying(graph, x, n - 0.5), graph.map("sqrt", x.dtype, x))
+    if n % 2:
+        return x if n == 1 else times(_by_multiplying(graph, x, n - 1), x)
+    return times(*[_by_multiplying(graph, x, n / 2)] * 2)
+
+
 @_elementwise(np.power, _FLOATS)
 def _power(graph: Lowered, call: Call, x: View, exponent: View) -> View:
     n = exponent.literal if exponent.shape == () else None
     if n == 0.5:
         result = graph.map("sqrt", x.dtype, x)
-    elif n == -1:
-        result = _reciprocal(graph, call, x)
-    elif n in (1, 2, 3, 4):
-        result = functools.reduce(functools.partial(graph.map, "multiply", x.dtype), [x] * int(n))
+    elif n is not None and 1 <= abs(n) <= 16 and n % 0.5 == 0:  # as in an inverse-square law
+        result = _by_multiplying(graph, x, abs(n))
+        result = result if n > 0 else _reciprocal(graph, call, result)
     else:  # the C library's pow takes one number at a time, so on long arrays NumPy is no slower
         require(max(x.size, exponent.size) <= 256)
         result = _map(graph, call, x, exponent)

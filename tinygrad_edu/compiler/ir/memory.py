@@ -19,6 +19,13 @@ class Output:
     slot: int
     view: View
     is_state: bool  # the array is in use, so it is written only once nothing can fail
+    spare: int | None = None  # another array that will do, if that one cannot be overwritten in time
+
+
+def aligned(n_bytes: int) -> np.ndarray:
+    """New memory that starts on a line of the cache."""
+    memory = np.empty(n_bytes + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :]
 
 
 def _safe_in_place(
@@ -50,16 +57,18 @@ class Plan:
         last_failing = max((i for i, step in enumerate(self.steps) if step.can_fail), default=-1)
         readers = self._readers()
         for node, output in results.items():
-            old = inputs.get(output.slot)
+            slot, old = output.slot, inputs.get(output.slot)
             if output.is_state and not _safe_in_place(
                 self.steps, writers[node], last_failing, readers.get(old, []), old
             ):
-                node = graph.copy(node.view).node
-                self.steps.append(Task([node], [node]))
-            self.slots[node] = output.slot
+                if output.spare is None:
+                    node = graph.copy(node.view).node
+                    self.steps.append(Task([node], [node]))
+                else:
+                    slot = output.spare
+            self.slots[node] = slot
         self.offsets, size = self._share_out()
-        memory = np.empty(size + ALIGNMENT, np.uint8)
-        self.arena = memory[-memory.ctypes.data % ALIGNMENT :]
+        self.arena = aligned(size)
 
     def _readers(self) -> dict[IRNode | None, list[int]]:
         readers: dict[IRNode | None, list[int]] = {}
