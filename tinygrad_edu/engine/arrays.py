@@ -59,11 +59,10 @@ def operand(x: Any, others: Sequence[Any]) -> Any:
     """A constant input to an op. Beside a float tensor, NumPy's scalars become Python's, and so take its dtype."""
     if type(x) is np.ndarray:
         return number_array(x)
-    if type(x) is complex or isinstance(
-        x, np.complexfloating
-    ):  # Python's own 1j * np.float64(2) has no dtype
+    if isinstance(x, complex | np.complexfloating):  # it stays NumPy's, since 1j * np.float64(2) has no dtype
         floats = [t.dtype for t in others if isinstance(t, ArrayMethods) and has_gradients(t.dtype)]
-        return np.result_type(*floats, 1j).type(x)
+        number: Any = np.complex128(x) if type(x) is complex else x
+        return number.astype(np.result_type(*floats, 1j))
     if isinstance(x, np.generic):
         weak = x.dtype.kind in "fiu" and any(
             isinstance(t, ArrayMethods) and has_gradients(t.dtype) for t in others

@@ -31,7 +31,7 @@ class Var:
         """The Var for values like `value`."""
         if isinstance(value, np.random.Generator):
             return cls((), None, "generator", False, True)
-        if type(value) in (bool, int, float):
+        if type(value) in (bool, int, float, complex):
             return cls((), np.dtype(type(value)), "python", settled, random)
         if isinstance(value, np.generic):
             return cls((), value.dtype, "scalar", settled, random)

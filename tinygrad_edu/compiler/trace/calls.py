@@ -230,7 +230,9 @@ def _one_result(function: Function, position: int) -> Function:
 
 def _wrap(tracer: Traced, label: str, value: Any, sources: list[Traced], constant: bool) -> Any:
     """The tracer for one result of a call. A constant needs one only if it can be written to."""
-    is_number = type(value) in (bool, int, float) or getattr(value, "dtype", np.dtype("O")).kind in "biufc"
+    is_number = (
+        type(value) in (bool, int, float, complex) or getattr(value, "dtype", np.dtype("O")).kind in "biufc"
+    )
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
         tracer._recording.decline(
             f"it calls {label}, which gives a {type(value).__name__} and no plain array"
