@@ -126,6 +126,26 @@ def test_the_columns_that_complete_a_basis_are_tied():
         assert np.isnan(te.grad(lambda a, factor=factor: factor(a)[0, -1])(TALL * [3, 2, 1])).any()
 
 
+def test_but_they_may_be_multiplied_by_zero():
+    a, weights = TALL * [3, 2, 1] @ Q, TALL @ C
+    for rebuilt in (
+        of_svd(lambda u, s, vh: u @ (np.eye(5, 3) * s) @ vh, True),
+        lambda a: np.matmul(*linalg.qr(a, "complete")),
+    ):
+        assert_allclose(
+            te.grad(lambda a, rebuilt=rebuilt: (weights * rebuilt(a)).sum())(a), weights, atol=1e-12
+        )
+    hessian = te.hessian(lambda a: (linalg.svd(a).S ** 2).sum())(a)
+    assert_allclose(hessian.reshape(15, 15), 2 * np.eye(15), atol=1e-12)
+
+
+def test_no_mark_is_left_in_a_gradient():
+    assert te.jacobian(linalg.eigh)(np.diag([1.0, 2])).eigenvalues.tolist() == [
+        [[1, 0], [0, 0]],
+        [[0, 0], [0, 1]],
+    ]
+
+
 def test_the_phase_of_a_complex_vector_has_no_gradient():
     assert np.isnan(te.grad(of_eigh(lambda w, v: v[1, 0].real))(Z)).any()
     assert np.isnan(te.grad(of_svd(lambda u, s, vh: u[1, 0].real))(Z)).any()

@@ -9,7 +9,18 @@ from .batching import unchanged
 from .complex_numbers import squared_magnitude
 from .registry import as_array, as_floats, implements, primitive
 from .selection import keep
-from .ties import Dependence, adjoint, both, identity_like, mark, over, pairs, rounding, through_complement
+from .ties import (
+    Dependence,
+    adjoint,
+    both,
+    from_complement,
+    identity_like,
+    mark,
+    over,
+    pairs,
+    rounding,
+    unmarked,
+)
 
 
 class EighResult(NamedTuple):
@@ -41,7 +52,8 @@ def _eigh_rule(g: Any, out: Any, a: Array) -> Array:
     loss, (w_i, w_j) = Dependence(g_w, [v], [g_v]), pairs(w)
     turns, harmless = loss.turns[0], loss.harmless()
     per_gap = over(w_j - w_i, abs(w_j - w_i) <= rounding(w)[..., None], harmless)
-    return v @ (identity_like(w) * g_w[..., None] + per_gap * (turns - adjoint(turns)) / 2) @ adjoint(v)
+    inner = identity_like(w) * loss.g_values[..., None] + per_gap * (turns - adjoint(turns)) / 2
+    return v @ inner @ adjoint(v)
 
 
 eigen: Op = primitive("eigh", lambda a: tuple(np.linalg.eigh(a)), _eigh_rule, batch=unchanged)
@@ -63,7 +75,8 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 def _tall_svd_gradient(u: Array, s: Array, v: Array, g_u: Array, g_s: Array, g_v: Array) -> Array:
     n = s.shape[-1]
     if u.shape[-1] > n:
-        u, g_u = u[..., :n], through_complement(u, g_u, n)
+        u, g_u = u[..., :n], g_u[..., :n] + from_complement(u, g_u, n)
+    u, v = mark(u), mark(v)
     loss = Dependence(g_s, [u, v], [g_u, g_v])
     (left, right), (s_i, s_j) = loss.turns, pairs(s)
     u_unused, v_unused = (g_u == 0).all(axis=-2), (g_v == 0).all(axis=-2)
@@ -74,15 +87,17 @@ def _tall_svd_gradient(u: Array, s: Array, v: Array, g_u: Array, g_s: Array, g_v
     unopposed = harmless & loss.negligible(opposite) & both(loss.g_values == 0)
     has_no_phase = (eye != 0) & (u.dtype.kind != "c")
     per_sum = over(s_j + s_i, both(is_zero), both(loss.ignored) | unopposed | has_no_phase)
-    g_s = keep(g_s, ~(is_zero & u_unused & v_unused))  # by itself, a value of 0 is at a kink like that of abs
+    # Without its vectors, a value of 0 is at a kink like that of abs.
+    g_s = keep(loss.g_values, ~(is_zero & u_unused & v_unused))
     gradient = u @ (eye * g_s[..., None] + (per_gap * same + per_sum * opposite) / 2)
     if u.shape[-2] > n:  # U may also turn out of the space that its columns span
-        gradient = gradient + (g_u - u @ left) * over(s, is_zero, loss.ignored | u_unused)[..., None, :]
+        outward = unmarked(g_u) - u @ left
+        gradient = gradient + outward * over(s, is_zero, loss.ignored | u_unused)[..., None, :]
     return gradient @ adjoint(v)
 
 
 def _svd_rule(g: Any, out: Any, a: Array, full_matrices: bool) -> Array:
-    u, s, v, g_v = mark(out[0]), out[1], adjoint(mark(out[2])), adjoint(g[2])
+    u, s, v, g_v = out[0], out[1], adjoint(out[2]), adjoint(g[2])
     if a.shape[-2] >= a.shape[-1]:
         return _tall_svd_gradient(u, s, v, g[0], g[1], g_v)
     return adjoint(_tall_svd_gradient(v, s, u, g_v, g[1], g[0]))
@@ -115,7 +130,7 @@ def _qr_rule(g: Any, out: Any, a: Array, mode: str) -> Array:
         g_q = g_q + a[..., m:] @ adjoint(g_r[..., m:])
         return np.concatenate([_tall_qr_gradient(q, r[..., :m], g_q, g_r[..., :m]), q @ g_r[..., m:]], -1)
     if q.shape[-1] > n:
-        q, g_q = q[..., :n], through_complement(q, g_q, n)
+        q, g_q = q[..., :n], unmarked(g_q[..., :n]) + from_complement(q, g_q, n)
     return _tall_qr_gradient(q, r[..., :n, :], g_q, g_r[..., :n, :])
 
 
@@ -129,7 +144,7 @@ def qr(a: Array, mode: str = "reduced") -> Any:
             f"np.linalg.qr on a Tensor has the modes 'reduced', 'complete' and 'r', not {mode!r}"
         )
     q, r = orthogonalized(a, mode="reduced" if mode == "r" else mode)
-    return r if mode == "r" else QRResult(q, r)
+    return r if mode == "r" else QRResult(mark(q) if q.shape[-1] > r.shape[-1] else q, r)
 
 
 def _pinv_rule(g: Array, p: Array, a: Array, rcond: Any) -> Array:

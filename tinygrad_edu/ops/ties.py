@@ -11,7 +11,6 @@ from ..core.op import Array, Op
 from .complex_numbers import conj
 from .flat import on_device_of
 from .registry import primitive
-from .selection import keep
 
 
 def adjoint(a: Array) -> Array:
@@ -53,19 +52,27 @@ mark: Op = primitive(
 )
 
 
+def unmarked(g: Array) -> Array:
+    """`g` without the mark. Only a constant is taken away, so that `g` can still be differentiated where it is 0."""
+    tiny = float(np.finfo(g.dtype).tiny)
+    return g - (g == tiny).astype(g.dtype) * tiny
+
+
+def _limits(x: Array) -> tuple[float, float]:
+    """A size that no sum of marks reaches, and the share of a result that may be only rounding error."""
+    limits = np.finfo(x.dtype)
+    return float(limits.tiny / limits.eps), float(limits.eps) ** 0.5
+
+
 class Dependence:
     """How a loss depends on some values and on their vectors, which are the columns of each matrix in `bases`."""
 
     def __init__(self, g_values: Array, bases: list[Array], g_bases: list[Array]) -> None:
         sizes: Array = sum(abs(g).sum(-2) for g in g_bases)
-        limits = np.finfo(g_values.dtype)
-        floor, self.precision = (
-            float(limits.tiny / limits.eps),
-            float(limits.eps) ** 0.5,
-        )  # a mark is below the floor
+        floor, self.precision = _limits(g_values)
         self.slack = self.precision * np.add(*pairs(sizes)) + floor
-        self.g_values = keep(g_values, abs(g_values) > floor)
-        self.turns = [adjoint(v) @ g for v, g in zip(bases, g_bases)]
+        self.g_values = unmarked(g_values)
+        self.turns = [adjoint(v) @ unmarked(g) for v, g in zip(bases, g_bases)]
 
         # A vector that the loss reaches is still ignored if it and its value count for 0, unless that may be chance:
         # if everything counts for 0, or if the value is reached too and the vector has zeros that could hide its pull.
@@ -81,24 +88,31 @@ class Dependence:
         """For each pair, whether a tie would add nothing to the gradient. For i = j, whether the phase is unused."""
         turns, (g_i, g_j) = sum(self.turns[1:], self.turns[0]), pairs(self.g_values)
         along_i, along_j = pairs(np.diagonal(turns, 0, -2, -1))
-        unmoved = self.negligible(
-            turns - adjoint(turns)
-        )  # turning the two in their plane leaves the loss as it is
-        # So does it for V f(w) Vᵀ, whose gradient at a tie needs f', which no rule is told. That loss shows itself by
-        # pulling on the two values unequally, unless it happens to pull on the two vectors alike, or not at all.
+        # Whether turning the two vectors in their plane leaves the loss as it is.
+        unmoved = self.negligible(turns - adjoint(turns))
+        # A loss on V f(w) Vᵀ is unmoved too, but its gradient at a tie needs f', which no rule is told. Such a loss
+        # gives the two values unequal gradients, unless it happens to pull on both vectors alike, or not at all.
         equally = abs(g_i - g_j) <= self.precision * abs(g_i)
         would_show = (g_i == 0) | self.negligible(turns) | ~self.negligible(along_i - along_j)
         only_plane = equally & would_show & ~self.negligible(along_i) & ~self.negligible(along_j)
         return both(self.ignored) | (unmoved & (only_plane | (identity_like(turns) != 0)))
 
 
-def through_complement(basis: Array, g: Array, n: int) -> Array:
-    """The gradient of the first `n` columns of a square orthogonal `basis`, with that of the rest passed on to them.
+def from_complement(basis: Array, g: Array, n: int) -> Array:
+    """What the first `n` columns of a square orthogonal `basis` get from the gradient of the rest.
 
     The rest are any basis of what the first leave out, so they are all tied with each other.
     """
-    first, rest, g_rest = basis[..., :n], basis[..., n:], g[..., n:]
-    no_values = np.zeros_like(np.real(rest[..., 0, :]))
-    harmless = Dependence(no_values, [rest], [g_rest]).harmless()
-    total = g[..., :n] - rest @ (adjoint(g_rest) @ first)
-    return total * np.where(harmless.all(axis=(-1, -2), keepdims=True), 1.0, np.nan).astype(no_values.dtype)
+    first, rest, g_first, g_rest = basis[..., :n], basis[..., n:], unmarked(g[..., :n]), g[..., n:]
+    sizes = abs(g_rest).sum(-2, keepdims=True)
+    floor, precision = _limits(sizes)
+    size = sizes.sum(-1, keepdims=True)
+    ignored = (size == 0) | ((size < floor) & (g_first != 0).any(axis=(-1, -2), keepdims=True))
+    # As in `Dependence`, the turns must be symmetric. They may be many, so that is tried on one uneven vector.
+    probe = on_device_of(g, constant=np.cos(np.arange(rest.shape[-1], dtype=sizes.dtype))[:, None])
+    asymmetry = adjoint(adjoint(g_rest @ probe) @ rest - adjoint(rest @ probe) @ g_rest)
+    unmoved = (abs(asymmetry) <= precision * size + floor).all(axis=-2, keepdims=True)
+    pulled = abs((conj(rest) * g_rest).sum(-2, keepdims=True)) > precision * sizes + floor
+    harmless = ignored | (unmoved & (pulled.all(axis=-1, keepdims=True) | (rest.shape[-1] == 1)))
+    total = rest @ (adjoint(unmarked(g_rest)) @ -first)
+    return total * np.where(harmless, 1.0, np.nan).astype(sizes.dtype)
