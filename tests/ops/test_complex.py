@@ -15,7 +15,7 @@ REAL_ONLY = """
 fabs deg2rad rad2deg cbrt logaddexp arctan2 hypot remainder max min fmax fmin amax amin clip where-guard pad-maximum
 pad-minimum first_max relu sigmoid softplus gelu silu leaky_relu elu mish normal_cdf softmax log_softmax logsumexp
 logistic_loss log_loss expit log_expit log_ndtr i0 i1 j0 j1 logit erfinv erfcinv ndtri gamma digamma beta xlog interp
-gradient-uneven cov quantile nanmax ptp bincount copysign fmod split_gates
+gradient-uneven cov quantile nanmax ptp bincount copysign fmod split_gates astype
 """
 Z = np.array([1 + 2j, -0.5 + 0.25j, 3 - 1j])
 
@@ -47,7 +47,6 @@ def assert_two_derivatives(f, arrays, rng):
         assert inner(gradients, v.values()) == pytest.approx((ahead - behind) / 2e-6, rel=1e-5, abs=1e-8)
 
 
-@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")  # NumPy's own, for astype(float)
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_every_op_is_right_or_refused(case):
     rng = np.random.default_rng(0)
@@ -155,6 +154,19 @@ def test_compiled(dtype):
             assert_allclose(a, b, rtol=1000 * np.finfo(dtype).eps, strict=True)
 
 
+@pytest.mark.filterwarnings("error:te.jit will run")
+def test_a_python_complex_number_can_be_traced():
+    def wave(omega, t):
+        slope = te.grad(lambda t: (t * np.exp(1j * omega) + t * (1j * omega)).imag.sum())(t)
+        return slope * np.exp(1j * omega * t) * (2j * omega).imag + abs(1j * t[0] + omega), 1j * omega
+
+    compiled, t = te.jit(wave), np.arange(3, dtype=np.float32)
+    for omega in (0.5, 2.0, 3.0):
+        (found, number), (expected, wanted) = compiled(omega, t), wave(omega, t)
+        assert_allclose(found, expected, rtol=1e-6, strict=True)
+        assert (number, type(number)) == (wanted, complex)
+
+
 @pytest.mark.parametrize(
     ("call", "advice"),
     [
@@ -164,6 +176,10 @@ def test_compiled(dtype):
         (lambda z: te.hessian(abs)(z[0]), "Stack the .real and .imag"),
         (lambda z: z.real.copy().__setitem__(0, z[0]), "dtype=complex"),
         (lambda z: te.tensor(Z, dtype=float), "cannot hold complex"),
+        (lambda z: z.real.copy().__setitem__(slice(2), [1j, 2]), "dtype=complex"),
+        (lambda z: te.jvp(np.sin, (Z.real,), (Z,)), "the tangent is complex"),
+        (lambda z: te.nn.Linear(3, 1)(z.detach()), "cannot hold complex"),
+        (lambda z: te.nn.MLP([3, 1]).predict(z[None]), "complex"),
         (lambda z: cmath.exp(z[0]), "np.exp"),
         (lambda z: te.nn.mse_loss(z, Z.real), "not complex"),
         (lambda z: te.nn.mse_loss(z.real, z), "not complex"),

@@ -13,6 +13,10 @@ def test_log_ndtr_in_the_tails():
     assert_allclose(te.vmap(te.grad(special.log_ndtr))(x), [1e8, 1e3 + 1e-3, 0], rtol=1e-11)
 
 
+def test_a_python_number_takes_the_tensors_dtype():
+    assert special.xlogy(2.0, te.tensor(np.ones(2, np.float32))).dtype == np.float32
+
+
 def test_zero_times_a_log_is_flat():
     assert te.grad(special.xlogy, 1)(0.0, 0.0) == te.grad(special.xlog1py, 1)(0.0, -1.0) == 0
     assert te.grad(special.xlogy)(0.0, np.e) == 1

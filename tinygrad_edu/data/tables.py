@@ -15,7 +15,7 @@ def plain(data: Any, what: str = "the input") -> Array:
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return data
     if isinstance(data, Tensor):
-        return data.value
+        return real_array(data.value) if data.dtype.kind == "c" else data.value  # which refuses it
     if is_table(data):
         array = _from_table(data, what)
     elif hasattr(type(data), "tocsr"):

@@ -128,7 +128,9 @@ class Writes(Exits):
             raise TypeError(
                 f"writing into a tensor of {self.dtype} would drop the gradient; use .astype(float) on it first"
             )
-        if is_complex(new) and not is_complex(self):
+        if is_complex(
+            np.asarray(new) if type(new) is list and not holds_wrapper(new) else new
+        ) and not is_complex(self):
             raise TypeError(
                 f"writing into a tensor of {self.dtype} would drop the imaginary part; make it with dtype=complex"
             )

@@ -76,6 +76,8 @@ cast = primitive(
 
 @implements(np.astype)
 def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
+    if is_complex(x) and np.dtype(dtype).kind in "fiu":
+        raise TypeError(f"{np.dtype(dtype)} cannot hold complex numbers; give z.real, z.imag or abs(z)")
     return cast(x, dtype=number_dtype(dtype)) if copy or x.dtype != dtype else x
 
 

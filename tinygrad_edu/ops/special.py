@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.op import Array, Function, Op
 from .activations import sigmoid, softplus
+from .flat import as_arrays
 from .registry import as_floats, primitive
 
 SPECIAL: dict[str, Function] = {}  # by the name of SciPy's ufunc
@@ -24,7 +25,8 @@ def special_version(ufunc: np.ufunc) -> Function | None:
 
 
 def _special(name: str, *rules: Function) -> Op:
-    op = SPECIAL[name] = primitive(name, lambda *xs: _scipy(name)(*xs), *rules, kind="elementwise")
+    op = primitive(name, lambda *xs: _scipy(name)(*xs), *rules, kind="elementwise")
+    SPECIAL[name] = lambda *xs: op(*as_arrays(*xs))  # SciPy would take a Python number as a float64
     return op
 
 

@@ -30,7 +30,7 @@ def _distinct(params: Iterable[Tensor]) -> list[Tensor]:
         if not isinstance(p, Tensor) or p.op is not None or p.dtype.kind != "f":
             found = f"{p!r:.200}" if isinstance(p, Tensor) else f"a {type(p).__name__}"
             raise TypeError(
-                f"an optimizer updates parameters and other float leaf tensors, not {found}. "
+                f"an optimizer updates parameters and other real float leaf tensors, not {found}. "
                 "Pass one flat list of them, such as model.parameters()"
             )
     if not params:

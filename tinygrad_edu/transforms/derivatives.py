@@ -125,6 +125,10 @@ class _Linearization:
             g = g if isinstance(g, Tensor) else on_device_of(out.value, constant=number_array(g))
             if g.shape != out.shape:
                 raise ValueError(f"{what} has shape {g.shape} where it needs shape {out.shape}")
+            if is_complex(g) and not is_complex(out):
+                raise TypeError(
+                    f"{what} is complex where the value is real; give its .real, or make the value complex"
+                )
             seeds.append(g.astype(self.root.dtype))
         return rebuild(self.tree, self.pull(seeds[0] if len(seeds) == 1 else _flat(seeds), as_tensors))
 
