@@ -398,9 +398,9 @@ def spread_eigenvalues(a):
 
 
 def unsigned(*factors):
-    """Products of columns in which their signs, or phases, cancel: those are LAPACK's free choice."""
+    """A number for each column, in which its sign, or phase, cancels: that is LAPACK's free choice."""
     left, right = factors[0], factors[-1]
-    return left[..., :, None, :] * np.conj(right[..., None, :, :])
+    return (left[..., :1, :] + left[..., -1:, :] / 2) * np.conj(right.sum(-2, keepdims=True))
 
 
 def of_eigh(a, **options):

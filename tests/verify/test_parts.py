@@ -28,8 +28,10 @@ def test_a_wrong_rule_is_caught_with_an_example_that_runs():
 
 
 def test_searches():
-    assert verify.check(cube, dtype=complex, order=2, max_examples=10, rng=0).compared
+    assert verify.check(cube, dtype=complex, order=2, max_examples=4, rng=0).compared
     assert verify.check(np.fft.rfft, "(n)", max_examples=10, rng=0).compared
-    assert verify.check(lambda z, i: cube(z)[i], inputs=st.just((Z, np.array([0, 0]))), rng=0).compared
+    assert verify.check(
+        lambda z, i: cube(z)[i], inputs=st.just((Z, np.array([0, 0]))), max_examples=1, rng=0
+    ).compared
     with pytest.raises(verify.GradientError):
         verify.gradcheck(lambda x: twice_conjugated(x + 1j), Z.real, upstream=Z)

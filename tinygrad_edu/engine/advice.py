@@ -76,7 +76,7 @@ def for_conversion(frame: FrameType) -> str:
     if package == "scipy.sparse":
         return SPARSE
     if package.startswith("scipy") or name in _INSTEAD:
-        return f"{package}.{name} would drop this tensor's gradient. {instead_of(package, name)}"
+        return f"giving t to {package}.{name} would drop its gradient. {instead_of(package, name)}"
     return (
         "turning this tensor into a NumPy array would drop its gradient. For np.array([t, u]) or np.sum([t, u]), join "
         "them with te.tensor([t, u]) or np.stack([t, u]). Fill np.zeros(shape, like=t) in place of a plain array, and "
