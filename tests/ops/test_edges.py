@@ -170,3 +170,9 @@ def test_a_label_out_of_range_is_named(label):
 def test_cross_entropy_refuses_a_softmax():
     with pytest.raises(ValueError, match="logits"):
         nn.cross_entropy(te.softmax(te.tensor(np.zeros((2, 3)))), [0, 1])
+
+
+def test_interp_beside_an_infinite_sample():
+    x, samples = np.array([0, 0.5, 1, 1.5, 2, 2.5, 3, np.nan]), ([0, 1, 2, 3], [-np.inf, 1, 3, np.inf])
+    np.testing.assert_array_equal(np.interp(te.tensor(x), *samples).data, np.interp(x, *samples))
+    assert te.grad(np.interp)(1.5, *samples) == 2

@@ -14,6 +14,7 @@ from .flat import as_arrays, on_device_of
 from .joining import cast_all
 from .reductions import in_dtype
 from .registry import as_array, as_floats, implements, is_complex, primitive
+from .selection import keep
 from .windows import windows
 
 
@@ -95,8 +96,11 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
     x = np.where(below | above, xp[0], x)  # an infinite x must not meet a slope
     end = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
     x0, x1, f0, f1 = (np.take(a, i) for a in (xp, fp) for i in (end - 1, end))
-    is_jump = x1 == x0
-    inside = np.where(is_jump, f1, f0 + (f1 - f0) / (x1 - x0 + is_jump) * (x - x0))
+    has_slope = (x1 != x0) & np.isfinite(f0) & np.isfinite(f1)
+    slope = (keep(f1, has_slope) - keep(f0, has_slope)) / (x1 - x0 + ~has_slope)
+    # With no slope, x is at a sample, or else an infinity or a NaN is the result.
+    inside = np.where(x == x1, f1, np.where(x == x0, f0, f0 + f1 + x))
+    inside = np.where(has_slope, f0 + slope * (x - x0), inside)
     return np.where(
         below, fp[0] if left is None else left, np.where(above, fp[-1] if right is None else right, inside)
     )
