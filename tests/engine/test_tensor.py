@@ -144,7 +144,7 @@ def test_arrays_promote_the_value_but_not_the_gradient():
     ],
 )
 def test_no_gradient_is_dropped_on_the_way_to_an_array(f):
-    with pytest.raises(TypeError, match="would drop .* gradient"):
+    with pytest.raises(TypeError, match="drop its gradient"):
         f(leaf([1.0, 2.0]))
 
 
