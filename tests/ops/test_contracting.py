@@ -1,8 +1,12 @@
+import tracemalloc
+
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tinygrad_edu.ops.contracting import as_product, is_product
+from tinygrad_edu.ops.windows import windows
 
 TERM = st.lists(st.sampled_from("abcde"), unique=True, max_size=4).map("".join)
 
@@ -19,3 +23,18 @@ def test_a_product_equals_numpys_einsum(a, b, rng):
     assume(is_product(arrays, (a, b), result))
     expected = np.einsum(f"{a},{b}->{result}", *arrays)
     np.testing.assert_allclose(as_product(arrays, (a, b), result), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("term", "result"), [("oi", "nox"), ("nox", "oi")], ids=["filters", "their gradient"]
+)
+def test_overlapping_windows_are_never_copied_whole(term, result):
+    rng = np.random.default_rng(0)
+    view = windows(rng.random((53, 1099)), size=(100,), stride=(1,), dilation=(1,))
+    other = rng.random((2, 100) if term == "oi" else (53, 2, 1000))
+    tracemalloc.start()
+    found = as_product((view, other), ("nix", term), result)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < view.nbytes / 5
+    np.testing.assert_allclose(found, np.einsum(f"nix,{term}->{result}", view, other), strict=True)
