@@ -50,6 +50,16 @@ def test_dropout_acts_on_the_weights():
     assert set(attend(Q, K[:, :1], np.ones((1, 1)), dropout_p=0.5, rng=0).data.ravel()) == {0, 2}
 
 
+@pytest.mark.filterwarnings("error:te.jit will run")
+def test_compiled_attention_draws_the_plain_dropout_masks():
+    def dropping(rng):
+        return lambda q: attend(q, K, V, dropout_p=0.5, rng=rng)
+
+    plain, compiled = dropping(np.random.default_rng(0)), te.jit(dropping(np.random.default_rng(0)))
+    for _ in range(3):
+        assert_allclose(compiled(Q).data, plain(Q).data)
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-13), (np.float32, 1e-6)])
 def test_the_exact_gelu(dtype, tolerance):
     x = np.append(np.linspace(-12, 12, 1001), [-1e30, 1e30]).astype(dtype)

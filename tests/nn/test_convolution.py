@@ -52,6 +52,7 @@ def test_same_padding_keeps_the_size_and_puts_an_odd_zero_last(kernel):
         (nn.Conv2d(3, 2, 3), (5, 4, 8, 8), "It has 4 channels"),
         (nn.Conv2d(1, 2, 3), (5, 64), r"x.reshape\(len\(x\), 1, height, width\)"),
         (nn.Conv2d(1, 2, 3, padding=1, dilation=3), (5, 1, 4, 9), r"covers \(7, 7\).*\(5, 1, 4, 9\).*only \(6, 11\)"),
+        (nn.Sequential(nn.Conv2d(1, 2, 3), nn.Linear(8, 1)), (5, 1, 4, 4), "nn.Flatten"),
         (nn.ConvTranspose2d(1, 1, 2, padding=1), (5, 1, 1, 4), "trims them all away"),
     ],
 )  # fmt: skip

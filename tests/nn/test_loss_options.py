@@ -66,6 +66,9 @@ def test_one_hot():
         (lambda: nn.cross_entropy(Z, Y, label_smoothing=2), "between 0 and 1"),
         (lambda: nn.cross_entropy(Z, np.eye(3)[Y], ignore_index=0), "needs class numbers"),
         (lambda: nn.cross_entropy(Z, Y - 1, ignore_index=-100), "label -1 is not"),
+        (lambda: nn.cross_entropy(Z, Y, np.ones(3)), "other options by name"),
+        (lambda: nn.cross_entropy(np.zeros((2, 5, 3)), np.zeros((2, 3), int)), r"np.moveaxis\(z, 1, -1\)"),
+        (lambda: nn.one_hot([]), "needs num_classes"),
         (lambda: nn.one_hot([0, 3], 3), "label 3 is not"),
     ],
 )

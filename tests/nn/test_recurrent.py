@@ -65,9 +65,10 @@ def test_predict_does_not_cut_a_long_sequence_into_blocks():
         (lambda: nn.GRU(3, 4)(X, np.zeros((2, 4))), r"one array of shape \(1, 2, 4\), not \(2, 4\)"),
         (lambda: nn.LSTM(3, 4)(X, np.zeros((1, 2, 4))), r"a pair \(h, c\)"),
         (lambda: nn.RNN(3, 4, nonlinearity="gelu"), "'tanh' or 'relu'"),
+        (lambda: nn.Sequential(nn.LSTM(3, 4), nn.Linear(4, 1))(X), r"lambda result: result\[0\]"),
         (lambda: nn.RNN(3, 4, 0), "at least 1"),
     ],
 )
 def test_mistakes_are_named(use, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         use()

@@ -27,7 +27,8 @@ def _offsets(mask: Any, query: Any, allowed: bool) -> Any:
             f"Pass Booleans that are {allowed} where attention is allowed"
         )
     mask = mask if mask.device == query.device else transfer(mask, device=query.device)
-    return in_dtype(np.where(mask == allowed, 0.0, -np.inf) if mask.dtype == bool else mask, query.dtype)
+    with np.errstate(over="ignore"):  # a huge negative number may become -inf, which does the same job
+        return in_dtype(np.where(mask == allowed, 0.0, -np.inf) if mask.dtype == bool else mask, query.dtype)
 
 
 def _weights(query: Any, key: Any, offsets: list[Any], is_causal: bool, scale: float | None = None) -> Any:

@@ -60,6 +60,7 @@ class Linear(Module):
             raise ValueError(
                 f"this layer takes {weight.shape[1]} features, but its input has shape {x.shape}. "
                 f"Give one example per row: shape (examples, {weight.shape[1]})"
+                + (". To turn images into rows, put nn.Flatten() before it" if x.ndim == 4 else "")
             )
         return linear.apply((x, weight) if bias is None else (x, weight, bias), {})
 
@@ -88,8 +89,16 @@ class Sequential(Module):
         return dict(enumerate(self.layers)) | {k: v for k, v in vars(self).items() if k != "layers"}
 
     def forward(self, x: Any) -> Any:
-        for layer in self.layers:
-            x = layer(x)
+        try:
+            for layer in self.layers:
+                x = layer(x)
+        except (TypeError, ValueError) as error:
+            if type(x) is tuple and x and isinstance(x[0], Tensor):
+                error.add_note(
+                    "This layer of the Sequential was given a tuple, such as a recurrent layer's (output, state). "
+                    "To pass on only the output, put `lambda result: result[0]` before it"
+                )
+            raise
         return x
 
     @on_arrays(forward)
@@ -144,7 +153,11 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5, rng: Any = None) -> None:
         if not 0 <= p <= 1:
             raise ValueError(f"dropout's probability must be between 0 and 1, not {p}")
-        self.p, self.rng = float(p), np.random.default_rng(rng)
+        # Under `te.jit` a generator may be the compiler's stand-in, which `default_rng` would not know.
+        self.p, self.rng = (
+            float(p),
+            rng if isinstance(rng, np.random.Generator) else np.random.default_rng(rng),
+        )
 
     def forward(self, x: Any) -> Any:
         x = as_tensor(x)

@@ -58,13 +58,15 @@ def _paired(prediction: Tensor, target: Array) -> Array:
 
 
 def _reduce(losses: Array, reduction: str) -> Any:
-    if reduction == "mean" and losses.value.size:
-        return average.apply((losses,), {"axis": None, "keepdims": False})
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"unknown reduction {reduction!r}; use 'mean', 'sum' or 'none'")
-    if reduction == "mean":
+    if not isinstance(reduction, str) or reduction not in ("mean", "sum", "none"):
+        raise ValueError(
+            f"unknown reduction {reduction!r}; use 'mean', 'sum' or 'none', and give other options by name"
+        )
+    if reduction != "mean":
+        return losses if reduction == "none" else total(losses, axis=None, keepdims=False)
+    if not losses.value.size:
         raise ValueError(f"there is no mean loss over no examples: the prediction has shape {losses.shape}")
-    return losses if reduction == "none" else total(losses, axis=None, keepdims=False)
+    return average.apply((losses,), {"axis": None, "keepdims": False})
 
 
 def mse_loss(prediction: Any, target: Any, reduction: str = "mean") -> Tensor:
@@ -146,6 +148,7 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
         raise ValueError(
             f"the logits have shape {z.shape}, but the target has shape {target.shape}. Give class numbers "
             f"of shape {z.shape[:-1]}, or probabilities of shape {z.shape}"
+            + (". Classes go last: if they are second, pass np.moveaxis(z, 1, -1)" if z.ndim > 2 else "")
         )
     labels = as_array(class_numbers(target, classes)).reshape((*z.shape[:-1], 1))
     rows = _like(labels == np.arange(classes, like=labels), z)
@@ -155,7 +158,9 @@ def class_probabilities(z: Tensor, target: Any) -> Array:
 def one_hot(labels: Any, num_classes: int = -1, dtype: Any = np.int64) -> Tensor:
     """For each class number, a row with 1 in that place and 0 elsewhere. By default, the largest is the last class."""
     labels = as_array(plain(labels, "the labels"))
-    classes = int(labels.max()) + 1 if num_classes == -1 else num_classes
+    classes = max(int(labels.max()), 0) + 1 if num_classes == -1 and labels.size else num_classes
+    if not isinstance(classes, int | np.integer) or classes < 1:
+        raise ValueError(f"one_hot needs num_classes as a whole number of at least 1, not {num_classes}")
     numbers = as_array(class_numbers(labels, classes))
     return Tensor(numbers[..., None] == np.arange(classes, like=numbers), dtype=dtype)
 
