@@ -24,6 +24,7 @@ LAYERS = {
     "GRU": lambda **o: lambda x: nn.GRU(4, 2, bidirectional=True, **o)(x)[0],
     "LSTM": lambda **o: lambda x: nn.LSTM(4, 2, 2, dropout=0.5, **o)(x)[1][1],
     "attention": lambda **o: lambda x: nn.scaled_dot_product_attention(x, x, x, np.tri(4, k=-1, dtype=bool)),
+    "causal": lambda **o: lambda x: nn.MultiheadAttention(4, 2, **o)(x, x, x, is_causal=True)[0],
     "transformer": lambda **o: nn.TransformerEncoderLayer(4, 2, 3, activation="gelu", **o),
 }
 
@@ -37,7 +38,9 @@ def test_two_derivatives_are_right_and_the_dtype_is_kept(name):
         assert out.dtype == x.grad.dtype == dtype
 
 
-@pytest.mark.parametrize("name", ["Conv2d", "ConvTranspose2d", "MaxPool2d", "AvgPool2d", "GRU", "attention"])
+@pytest.mark.parametrize(
+    "name", [name for name in LAYERS if name not in ("BatchNorm2d", "LSTM", "transformer")]
+)
 def test_vmap_gives_each_examples_gradient(name):
     gradient = te.grad(lambda x: np.sin(LAYERS[name](dtype=np.float64, rng=0)(x)).sum())
     assert_allclose(te.vmap(gradient)(np.stack([X, X**2])), [gradient(X), gradient(X**2)], atol=1e-12)

@@ -70,9 +70,8 @@ def scaled_dot_product_attention(
     offsets = [] if attn_mask is None else [_offsets(attn_mask, query, allowed=True)]
     shape = (*np.broadcast_shapes(query.shape[:-2], key.shape[:-2]), query.shape[-2], key.shape[-2])
     for mask in offsets:
-        if not 0 < mask.ndim <= len(shape) or any(
-            m not in (1, n) for m, n in zip(mask.shape[::-1], shape[::-1])
-        ):
+        pairs = zip(mask.shape[::-1], shape[::-1])
+        if not 0 < mask.ndim <= len(shape) or any(m not in (1, n) for m, n in pairs):
             raise ValueError(
                 f"attn_mask has shape {mask.shape}, which does not broadcast to the scores' {shape}, whose last axes "
                 "are (queries, keys). To hide padding, add axes to a mask of the keys, as in mask[:, None, None, :]"

@@ -16,12 +16,8 @@ from .module import Parameter
 from .shapes import wrong_channels
 from .sliding import Sliding
 
-PADDING_MODES = {
-    "zeros": "constant",
-    "reflect": "reflect",
-    "replicate": "edge",
-    "circular": "wrap",
-}  # for np.pad
+# PyTorch's names, and np.pad's.
+PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class _Filters(Sliding):

@@ -179,9 +179,8 @@ def _adjusted_cross_entropy(
     if type(weight) is not int and weight.shape != (classes,):
         raise ValueError(f"weight needs one number for each class: shape ({classes},), not {weight.shape}")
 
-    y = class_probabilities(
-        z, target if ignore_index is None else np.where(target == ignore_index, 0, target)
-    )
+    labels = target if ignore_index is None else np.where(target == ignore_index, 0, target)
+    y = class_probabilities(z, labels)
     losses = log_loss(log_softmax_op(z, axis=-1), (y * (1 - smoothing) + smoothing / classes) * weight)
     if has_rows or losses.size == 0:
         return _reduce(losses, reduction)

@@ -27,10 +27,8 @@ def _images(layer: Module, x: Any, dims: int) -> Any:
 
 class _Pooling(Sliding):
     def __init__(self, kernel_size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> None:
-        self.kernel_size, self.dilation = (
-            self._sizes("kernel_size", kernel_size),
-            self._sizes("dilation", dilation),
-        )
+        self.kernel_size = self._sizes("kernel_size", kernel_size)
+        self.dilation = self._sizes("dilation", dilation)
         self.stride = self.kernel_size if stride is None else self._sizes("stride", stride)
         self.padding, self.ceil_mode = self._sizes("padding", padding, least=0), ceil_mode
         if any(2 * n > k for n, k in zip(self.padding, self.kernel_size)):
@@ -38,10 +36,8 @@ class _Pooling(Sliding):
 
     def _margins(self, x: Any) -> list[tuple[int, int]]:
         """The padding. `ceil_mode` adds enough to finish a last window, if that starts inside the input."""
-        margins, lengths = [], x.shape[-self.dims :]
-        for n, pad, span, step in zip(
-            lengths, self.padding, spans(self.kernel_size, self.dilation), self.stride
-        ):
+        margins, covered = [], spans(self.kernel_size, self.dilation)
+        for n, pad, span, step in zip(x.shape[-self.dims :], self.padding, covered, self.stride):
             last_start = math.ceil((n + 2 * pad - span) / step) * step - pad
             unfinished = self.ceil_mode and -pad <= last_start < n
             margins.append((pad, last_start + span - n if unfinished else pad))
@@ -50,9 +46,8 @@ class _Pooling(Sliding):
     def _entries(self, x: Any, margins: list[tuple[int, int]], **padding: Any) -> Any:
         """The windows, with the entries of each along one axis: shape (..., entries, *places)."""
         patches = self._windows(x, margins, **padding)
-        return patches.reshape(
-            *x.shape[: -self.dims], math.prod(self.kernel_size), *patches.shape[-self.dims :]
-        )
+        places = patches.shape[-self.dims :]
+        return patches.reshape(*x.shape[: -self.dims], math.prod(self.kernel_size), *places)
 
 
 class _MaxPooling(_Pooling):
@@ -110,10 +105,8 @@ class _AveragePooling(_Pooling):
         uncounted = [(before - n, after - n) for (before, after), n in zip(margins, counted)]
         if not any(map(any, uncounted)):
             return means
-        ones = np.ones_like(
-            x, shape=tuple(length + 2 * n for length, n in zip(x.shape[-self.dims :], counted))
-        )
-        return means / self._entries(ones, uncounted).mean(axis)
+        shape = tuple(length + 2 * n for length, n in zip(x.shape[-self.dims :], counted))
+        return means / self._entries(np.ones_like(x, shape=shape), uncounted).mean(axis)
 
 
 class AvgPool1d(_AveragePooling):
@@ -142,9 +135,8 @@ class AdaptiveAvgPool2d(Module):
 
     def forward(self, x: Any) -> Any:
         x = _images(self, x, 2)
-        for (
-            parts
-        ) in self.output_size:  # the height, and then the width, which the first round swaps into its place
+        # Each round averages the rows and then swaps the last two axes, so the second round does the columns.
+        for parts in self.output_size:
             n = x.shape[-2]
             bands = [(i * n // parts, math.ceil((i + 1) * n / parts)) for i in range(parts or 0)]
             x = np.stack([x[..., start:stop, :].mean(-2) for start, stop in bands], -1) if bands else x.mT

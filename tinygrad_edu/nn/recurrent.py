@@ -83,9 +83,8 @@ class _Recurrent(Module):
             x = self.dropout(x) if layer and self.dropout else x
             outputs = []
             for direction in self.directions:
-                state, output = self._run(
-                    x, tuple(part[len(last)] for part in first), f"_l{layer}{direction}"
-                )
+                state = tuple(part[len(last)] for part in first)
+                state, output = self._run(x, state, f"_l{layer}{direction}")
                 last.append(state)
                 outputs.append(output)
             x = np.concatenate(outputs, -1) if self.bidirectional else outputs[0]
@@ -97,9 +96,8 @@ class _Recurrent(Module):
         dtype = np.result_type(x.dtype, self.dtype)
         if hx is None:
             return [np.zeros_like(x, dtype, shape=shape)] * self.states
-        parts = [
-            as_tensor(part) for part in (hx if self.states > 1 and isinstance(hx, tuple | list) else [hx])
-        ]
+        is_pair = self.states > 1 and isinstance(hx, tuple | list)
+        parts = [as_tensor(part) for part in (hx if is_pair else [hx])]
         if [part.shape for part in parts] != [shape] * self.states:
             wanted = "a pair (h, c), each" if self.states > 1 else "one array"
             raise ValueError(
@@ -134,17 +132,8 @@ class RNN(_Recurrent):
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"unknown nonlinearity {nonlinearity!r}; use 'tanh' or 'relu'")
-        super().__init__(
-            input_size,
-            hidden_size,
-            num_layers,
-            bias,
-            batch_first,
-            dropout,
-            bidirectional,
-            dtype=dtype,
-            rng=rng,
-        )
+        arguments = input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(*arguments, dtype=dtype, rng=rng)
         self.nonlinearity = nonlinearity
 
     def _cell(self, from_x: Any, w_hh: Any, b_hh: Any, *state: Any) -> tuple[Any, ...]:

@@ -51,9 +51,8 @@ def _overlap_add(x: Array, lengths: Sizes, stride: Sizes, dilation: Sizes) -> Ar
     total: Array = np.zeros_like(x[..., *[0] * n, *whole], shape=(*x.shape[: -2 * n], *lengths))
     overlapping = any(span > s for span, s in zip(spans(size, dilation), stride))
     for entry in itertools.product(*map(range, size)):  # the same entry of every window, all at once
-        target = total[
-            ..., *(slice(i * d, i * d + r, s) for i, d, r, s in zip(entry, dilation, reach, stride))
-        ]
+        places = (slice(i * d, i * d + r, s) for i, d, r, s in zip(entry, dilation, reach, stride))
+        target = total[..., *places]
         if overlapping:
             target += x[..., *entry, *whole]
         else:  # copying is twice as quick
