@@ -201,3 +201,13 @@ def test_temporaries_are_freed_on_the_way(put, monkeypatch):
     made.clear(), alive.clear()
     assert f(put(1)).tolist() == [5]
     assert alive == [0, 1, 1, 1]
+
+
+def test_a_scan_is_unrolled_even_if_it_runs_on_the_host(put):
+    def f(x, rate):
+        scale, _ = te.scan(lambda c, _: (c * rate, None), 1.0, length=3)
+        return te.scan(lambda c, row: (c + row * scale, None), x[0], x)[0]
+
+    compiled = te.jit(f)
+    assert compiled(put([1.0], [2.0]), 2.0).get() == 25
+    assert "scan" not in compiled.explain()

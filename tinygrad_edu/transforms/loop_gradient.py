@@ -31,9 +31,7 @@ class End(NamedTuple):
 def entry(value: Array, parent: Any = None) -> TensorNode:
     """The node through which `value` enters a step."""
     node = TensorNode(ENTRY, (value,), {}, value, (parent,))
-    node.tensor = lambda: (
-        None
-    )  # like a weak reference whose tensor is gone, so `Tensor.inputs` makes a new one
+    node.tensor = lambda: None  # as if its tensor were gone, so `Tensor.inputs` makes a new one
     return node
 
 
@@ -180,9 +178,8 @@ class _BackwardStep:
         step, (g_new, totals), (carried, rows, saved, g_ys) = self.step, carry, row
         values = dict(zip(map(id, (*step.saved, *step.fixed)), (*saved, *self.fixed)))
         given = list(zip((*step.carried, *step.rows, *step.outside), (*carried, *rows, *self.outside)))
-        seeds = [(step.new[i].node, g) for i, g in g_new.items()] + [
-            (self.y_nodes[i], g) for i, g in g_ys.items()
-        ]
+        seeds = [(step.new[i].node, g) for i, g in g_new.items()]
+        seeds += [(self.y_nodes[i], g) for i, g in g_ys.items()]
         found = self._sweep(values, given, [(node, g) for node, g in seeds if node is not None])
         self.reached |= found.keys()
 
@@ -196,9 +193,8 @@ class _BackwardStep:
     def _sweep(self, values: dict[int, Array], given: Any, seeds: Any) -> dict[Any, Array]:
         """Build the step's graph on the inputs `given`, and sweep it. They are tensors if the sweep is recorded."""
         made, is_recorded = {}, False
-        for end, x in sorted(
-            given, key=lambda pair: pair[0].node in self.wanted
-        ):  # the wanted are the newest
+        # The wanted inputs get the newest nodes, so that the sweep can leave out all that are older.
+        for end, x in sorted(given, key=lambda pair: pair[0].node in self.wanted):
             is_tensor = isinstance(x, Tensor) and x.level == self.like.level
             value = values[id(end.value)] = x.value if is_tensor else x
             made[end.node] = entry(value, x.node if is_tensor and x.tracked else None)

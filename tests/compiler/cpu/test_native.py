@@ -200,3 +200,35 @@ def test_the_ir_compiles_for_other_processors(target, instruction, monkeypatch):
         ]
     assert instruction in target.machine().emit_assembly(machine.parse(emit.as_module(kernels)))
     assert "serve" in target.machine().emit_assembly(machine.parse(runtime.source()))
+
+
+def recurrence(w):
+    def step(h, x):
+        h = np.where(h > 0, np.sin(h @ w), h / 2) + x
+        return h, np.linalg.det(h[:2, :2])
+
+    return te.scan(step, np.ones_like(w), np.linspace(-1, 1, 9))[1].sum()
+
+
+@pytest.mark.parametrize("size", [3, 7])
+def test_scans_on_other_processors(size, monkeypatch):
+    w, f = np.random.default_rng(0).normal(size=(size, size)) / size, te.jit(te.grad(recurrence))
+    is_x86 = platform.machine() in ("x86_64", "AMD64")
+    with generating_for(
+        machine.host()._replace(cpu="x86-64", features="-avx,-avx2,-fma") if is_x86 else machine.host()
+    ):
+        np.testing.assert_allclose(f(w), te.grad(recurrence)(w), rtol=1e-9, atol=1e-12)
+    machine.llvm().initialize_all_targets()
+    machine.llvm().initialize_all_asmprinters()
+    arm, program = machine.Target("aarch64-unknown-linux-gnu", "generic", "+neon"), f._entries[0].program
+    kernels = [kernel for routine in (program, *program.bodies.values()) for kernel in routine.kernels]
+    assert "fmla" in arm.machine().emit_assembly(machine.parse(emit.as_module(kernels)))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="kernels run on one thread there")
+def test_a_scan_shares_its_long_kernels_among_threads(monkeypatch):
+    monkeypatch.setattr(runtime.threads, "_allowed", lambda: 3)
+    monkeypatch.setattr("tinygrad_edu.compiler.cpu.program.runtime", runtime.Runtime)
+    w, f = np.random.default_rng(0).normal(size=(70, 70)) / 70, te.jit(te.grad(recurrence))
+    np.testing.assert_allclose(f(w), te.grad(recurrence)(w), rtol=1e-9, atol=1e-12)
+    assert "on 3 threads" in f.explain()

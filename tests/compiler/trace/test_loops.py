@@ -1,6 +1,7 @@
 """A compiled scan gives what the Python loop does: as one loop where it can be, and step by step where it cannot."""
 
 import itertools
+import sys
 import types
 
 import numpy as np
@@ -272,6 +273,19 @@ def normalising(w, xs):
 )
 def test_a_body_that_one_step_cannot_stand_for_is_unrolled(function):
     assert "scan" not in explained(function)
+
+
+def test_a_body_that_changes_a_module_which_it_imports_is_unrolled(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tally", module := types.ModuleType("tally"))
+    module.count = 0
+
+    def step(c, _):
+        import tally
+
+        tally.count += 1
+        return c + tally.count, None
+
+    assert te.jit(lambda x: te.scan(step, x, length=3)[0])(0.5) == 6.5 and module.count == 3
 
 
 def test_a_nan_that_the_plain_scan_discards_stays_out():

@@ -25,8 +25,9 @@ def lower_loop(graph: Lowered, call: Call, lower_each: Callable[[Lowered, list[C
         return node
 
     inits, carried, rows = [graph.packed(view(x)) for x in call.args[0]], [*map(step_input, body.carried)], []
-    for var, stack in zip(body.rows, map(view, call.args[1])):
-        if stack.strides[0] == 0:  # every row is the same
+    for var, xs in zip(body.rows, call.args[1]):
+        stack, is_drawn = view(xs), isinstance(xs, Var) and xs.random
+        if stack.strides[0] == 0 and not is_drawn:  # every row is the same; no check may move before a draw
             graph.views[var] = View(stack.node, var.shape, stack.strides[1:], stack.offset)
         else:
             in_order = stack.strides[1:] == c_strides(var.shape)

@@ -26,7 +26,7 @@ from ..state.walk import Walk
 from .calls import base_of, is_traced, value_of, var_of
 from .contents import Contents, keeps_nothing
 from .handlers import watching_handlers
-from .loops import TracedLoop, code_of
+from .loops import TracedLoop, code_of, require_cpu
 from .outgoing import Computed, Existing, Made, Outgoing, Recipe
 from .recording import Recording, ScanChoices
 from .stand_ins import BUILTINS, USE_A_GENERATOR, StandIn, Untraceable, stand_in
@@ -64,6 +64,7 @@ class Capture:
             self._swap_in(undo)
             self._contents = Contents(walk)
             returned = self._run()
+            require_cpu(self._recording)
             self._find_outgoing(returned)
 
     def _finish(self) -> None:

@@ -39,6 +39,8 @@ class Snapshot:
     def __init__(self, f: Function, walk: Walk) -> None:
         self._walk = walk
         self._found: list[tuple[str, Any]] = [("the function", f)]
+        # A function may import a module, and so reach it by no variable.
+        self._found += [(x.place.name, x.value) for x in walk.holders if type(x.value) is types.ModuleType]
         self._contents: dict[int, Any] = {}  # by id, what is in each array and generator that is not a tracer
         self._hidden = ""  # the name of something whose changes cannot be seen
         seen = set()

@@ -35,6 +35,13 @@ def _type(x: Any) -> tuple[Any, bool]:
     return var.dtype, var.form == "python"
 
 
+def require_cpu(recording: Recording) -> None:
+    """Only the CPU has loops. If a finished trace uses a GPU anywhere, its scans have to be unrolled."""
+    made = [var for call in recording.calls for var in call.results] if recording.looped else []
+    if made and any(var.on_device for var in (*recording.sources, *made)):
+        raise Unroll("it runs beside a GPU", recording.looped[0])
+
+
 class TracedLoop:
     """The compiler's side of a scan: see `LoopMaker`.
 
@@ -120,9 +127,8 @@ class TracedLoop:
             self.unroll("its carry keeps changing type")
         if is_python:
             return init + after.type(0).item()
-        return (
-            record(init, "astype", as_array_of, init, after) if is_traced(init) else np.array(init, after)
-        )[()]
+        array = record(init, "astype", as_array_of, init, after) if is_traced(init) else np.array(init, after)
+        return array[()]
 
     def close(self, parts: Parts, n_given: int) -> tuple[list[Array], list[Array]]:
         init, xs, carried, rows, new, ys = ([as_argument(x) for x in part] for part in parts)
@@ -138,7 +144,7 @@ class TracedLoop:
             recording.add(Call(LOOP, "scan", body, (init, xs, outside), {}, results))
             if evaluate := recording.scans.evaluate:
                 given = evaluate(recording.calls, recording.sources, results[: len(given)]) or given
-            recording.has_guesses = not evaluate
+            recording.looped.append(code_of(self._f))
         tracers = [Tracer(recording, *pair) for pair in zip(given + stacks[n_given:], results)]
         return tracers[: len(new)], tracers[len(new) :]
 

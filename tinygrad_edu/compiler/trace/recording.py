@@ -35,7 +35,7 @@ class Recording:
         self.calls: list[Call] = []
         self.scans = scans
         self.sources: dict[Var, Any] = {}  # the value of each Var that no call makes
-        self.has_guesses = False  # some tracers hold the result of one step in place of a whole scan's
+        self.looped: list[Any] = []  # the code of each scan's function that has been traced for one step only
         self.check_callbacks = check_callbacks  # told of the user's functions that a replayed call will run
         self.failure: Exception | None = None  # kept here too, in case the function swallows the exception
         self.thread: int | None = threading.get_ident()  # None once the run is over
@@ -48,6 +48,11 @@ class Recording:
     def in_this_thread(self) -> bool:
         """Whether the run is going on, and in the present thread."""
         return self.thread == threading.get_ident()
+
+    @property
+    def has_guesses(self) -> bool:
+        """Whether some tracers hold the result of one step, in place of a whole scan's."""
+        return bool(self.looped) and not self.scans.evaluate
 
     @property
     def active(self) -> bool:
