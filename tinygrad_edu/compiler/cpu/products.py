@@ -34,8 +34,8 @@ class Product(Kernel):
                 if number == schedule.panel:
                     b, sums = panel, self._gather(b, sums, panel)
                 if number == schedule.shared:
-                    self.pieces = axis.count
-                ends = (self.start, self.stop) if number == schedule.shared else (0, axis.count)
+                    self.pieces = axis.rounds
+                ends = (self.start, self.stop) if number == schedule.shared else (0, axis.rounds)
                 i = loops.enter_context(self.loop(*ends))
                 position = self.clamped(i, axis.step, axis.length)
                 if schedule.adds and axis.length % axis.step:
@@ -43,15 +43,20 @@ class Product(Kernel):
                     redone[axis.role] = i * axis.step - position
                 a, b, c = (self._moved(x, position, stride) for x, stride in zip((a, b, c), axis[1:4]))
             totals = self._along_k(a, b, sums) if self.tile.along_k else self._along_rows(a, b, sums)
-            for i in range(self.tile.rows):
-                row = totals[i * len(self.starts) :][: len(self.starts)]
-                with self.when(redone["rows"] <= i) if "rows" in redone else nullcontext():
-                    places = [i * self.rows.c + j * self.columns.c for j in self.starts]
-                    if schedule.adds:  # a row's vectors may overlap, so all are read before any is written
-                        new = map(self._without, row, self.starts, [redone.get("columns")] * len(row))
-                        row = [self.load(c, self.dtype, at, x.lanes) + x for at, x in zip(places, new)]
-                    for at, total in zip(places, row):
-                        self.store(total, c, at)
+            self._write(totals, c, schedule.adds, redone)
+
+    def _write(self, totals: list[Register], c: Register, adds: bool, redone: dict[str, Register]) -> None:
+        """Store the tile in C, or add it, leaving out the number of rows and of columns that are `redone`."""
+        for i in range(self.tile.rows):
+            row = totals[i * len(self.starts) :][: len(self.starts)]
+            with self.when(redone["rows"] <= i) if "rows" in redone else nullcontext():
+                places = [i * self.rows.c + j * self.columns.c for j in self.starts]
+                if "columns" in redone:
+                    row = [self._without(x, j, redone["columns"]) for x, j in zip(row, self.starts)]
+                if adds:  # a row's vectors may overlap, so all are read before any is written
+                    row = [self.load(c, self.dtype, at, x.lanes) + x for at, x in zip(places, row)]
+                for at, total in zip(places, row):
+                    self.store(total, c, at)
 
     def _moved(self, pointer: Register, position: Any, stride: int) -> Register:
         return self.offset(pointer, self.dtype, position * stride) if stride else pointer
@@ -76,10 +81,8 @@ class Product(Kernel):
                 self.store(self.load(row, self.dtype, j, self.tile.lanes), to, j)
         return tuple(merged([x._replace(b=stride) for x, stride in zip(sums, strides)]))
 
-    def _without(self, total: Register, start: int, columns: Register | None) -> Register:
+    def _without(self, total: Register, start: int, columns: Register) -> Register:
         """`total`, whose first lane is the tile's column `start`, with zeros in the tile's first `columns` columns."""
-        if columns is None:
-            return total
         numbers = self.vector([self.constant(start + lane) for lane in range(total.lanes)], total.lanes)
         is_done: Register = numbers < self.vector([columns], 1).shuffle([0] * total.lanes)
         return is_done.select(0, total)
@@ -96,9 +99,8 @@ class Product(Kernel):
         sums = [self.constant(0, self.dtype, lanes) for _ in rows for _ in vectors]
         with self._nest(axes, a, b, sums) as (x, y):
             rights = [self.load(y, self.dtype, j, lanes) for j in vectors]
-            self._multiply_add(
-                sums, (self.read(x, self.dtype, i * self.rows.a, 0, 1, lanes) for i in rows), rights
-            )
+            lefts = (self.read(x, self.dtype, i * self.rows.a, 0, 1, lanes) for i in rows)
+            self._multiply_add(sums, lefts, rights)
         return sums
 
     def _along_k(self, a: Register, b: Register, axes: Sequence[Axis]) -> list[Register]:
@@ -115,9 +117,8 @@ class Product(Kernel):
         with self._nest(axes[:-1], a, b, sums) as (left, right):
             with self.loop(0, run // lanes, sums) as k:
                 self._multiply_add(sums, *vectors(k * lanes))
-            if (
-                run % lanes
-            ):  # the last vector moves back to fit, and its lanes that are already counted are cleared
+            if run % lanes:
+                # The last vector moves back to fit, and its lanes that are already counted are cleared.
                 counted = self.first_lanes(-run % lanes, lanes)
                 lefts, rights = ([counted.select(0, x) for x in side] for side in vectors(run - lanes))
                 self._multiply_add(sums, lefts, rights)

@@ -38,7 +38,7 @@ class Axis(NamedTuple):
     step: int = 1
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def rounds(self) -> int:
         return math.ceil(self.length / self.step)
 
 
@@ -101,7 +101,7 @@ def _blocks(sums: list[Axis], longest: int) -> tuple[list[Axis], list[Axis]]:
 
 def _waiting(loop: Axis) -> float:
     """How much longer a loop takes on a few threads than it would if its rounds divided evenly. A little is ignored."""
-    return max(1.15, sum(math.ceil(loop.count / n) * n / loop.count for n in (2, 2, 4)) / 3)
+    return max(1.15, sum(math.ceil(loop.rounds / n) * n / loop.rounds for n in (2, 2, 4)) / 3)
 
 
 def _shared(loops: Sequence[Axis], adds: bool) -> int | None:
@@ -111,11 +111,10 @@ def _shared(loops: Sequence[Axis], adds: bool) -> int | None:
     def is_safe(i: int, x: Axis) -> bool:
         # A last tile that has moved back to fit adds zeros to the one before, which another thread may be writing.
         steps_back = adds and x.role == "columns" and x.length % x.step
-        return bool(x.c and x.count > 1 and not steps_back and not slides(lengths, strides, i))
+        return bool(x.c and x.rounds > 1 and not steps_back and not slides(lengths, strides, i))
 
-    return min(
-        (i for i, x in enumerate(loops) if is_safe(i, x)), key=lambda i: _waiting(loops[i]), default=None
-    )
+    safe = [i for i, x in enumerate(loops) if is_safe(i, x)]
+    return min(safe, key=lambda i: _waiting(loops[i]), default=None)
 
 
 def _slowdown(rows: Axis, sums: list[Axis], itemsize: int, is_large: bool) -> float:
@@ -130,10 +129,8 @@ def _schedule(
     tile: Tile, rows: Axis, columns: Axis, others: list[Axis], sums: list[Axis], adds: bool, itemsize: int
 ) -> Schedule:
     """Put the loops in order. `others` has the axes that lie outside the tile, blocks of the sum included."""
-    rows, columns = (
-        rows._replace(role="rows", step=tile.rows),
-        columns._replace(role="columns", step=tile.columns),
-    )
+    rows = rows._replace(role="rows", step=tile.rows)
+    columns = columns._replace(role="columns", step=tile.columns)
     of_a = sorted([rows, *(x for x in others if x.c and not x.b)], key=lambda x: -abs(x.a))
     of_b = sorted([columns, *(x for x in others if x.c and x.b and not x.a)], key=lambda x: -abs(x.b))
     of_both = [x for x in others if not x.c or (x.a and x.b)]
@@ -141,7 +138,7 @@ def _schedule(
     spread = sum((x.length - 1) * abs(x.b) for x in sums) * itemsize > _CACHE
     fits = _size(sums) * tile.columns * itemsize <= 2 * _CACHE
     has_stack = "windows" not in machine.target().triple  # there, a large frame needs a call to the C library
-    gathers = not tile.along_k and spread and fits and has_stack and math.prod(x.count for x in of_a) >= 8
+    gathers = not tile.along_k and spread and fits and has_stack and math.prod(x.rounds for x in of_a) >= 8
     # Otherwise the inner loops run over the smaller factor, which is then the one that stays in the cache.
     loops = (*of_both, *(of_b + of_a if gathers or _size(of_a) < _size(of_b) else of_a + of_b))
     panel = len(loops) - len(of_a) if gathers else None
@@ -149,7 +146,7 @@ def _schedule(
     if not tile.along_k:
         cycles *= _slowdown(rows, sums, itemsize, is_large=_size([*loops, *sums]) > _LARGE)
         if any(0 < x.c < tile.lanes for x in (rows, *others)):
-            cycles += _STALL_CYCLES * rows.length * columns.count * _size(others)
+            cycles += _STALL_CYCLES * rows.length * columns.rounds * _size(others)
     return Schedule(cycles, tile, loops, tuple(sums), _shared(loops, adds), adds, panel)
 
 
@@ -195,10 +192,13 @@ def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool)
     options = []
     for left, right, c, along_k in dict.fromkeys(_ways(graph, a, b, places)):
         copies = [x.node for x in (left, right) if x.node not in (a.node, b.node)]
-        copied = sum(node.size for node in copies if not graph.is_hoisted(node))
-        if c is places[0] and has_windows and not along_k:
-            # Vectors along a row of pixels leave gaps for the pooling or the stride that usually comes next.
-            copied += 4 * c.node.size
+        sizes = [node.size for node in copies if not graph.is_hoisted(node)]
+        # A copy that has grown, as one of windows does, will also have left the cache.
+        copied = sum(size * (3 if size > max(a.node.size, b.node.size) else 1) for size in sizes)
+        if has_windows and c.strides[0] != 1:
+            # The loops after a convolution run best along its first axis, the examples. Along a row of pixels, they
+            # meet the gaps that pooling or a stride leaves.
+            copied += (6 if c is places[0] and not along_k else 2) * c.node.size
         elif c is not places[0] and packs:
             copied += c.node.size
         choices = dict.fromkeys(_axes(left, right, c, apart) for apart in {False, has_windows})
@@ -207,6 +207,5 @@ def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool)
             cycles = schedule.cycles * (_waiting(shared) if has_windows else 1) + _COPY_CYCLES * copied
             options.append((cycles, left, right, c, schedule))
     _, left, right, c, schedule = min(options, key=lambda option: option[0])
-    return c, graph.add(
-        "product", "product", c.node.shape, a.dtype, (left, right), schedule._replace(strides=c.strides)
-    ).node
+    schedule = schedule._replace(strides=c.strides)
+    return c, graph.add("product", "product", c.node.shape, a.dtype, (left, right), schedule).node

@@ -134,10 +134,8 @@ class Graph:
         if step and min(x.strides) >= 0 and x.node.size % (n * step) == 0 and overlaps(x):
             # Copying windows would copy each entry many times. If the node is a stack of n × step matrices whose rows
             # the other axes never cross, it is enough to transpose those.
-            start, others = (
-                x.offset % (n * step),
-                [pair for i, pair in enumerate(zip(x.shape, x.strides)) if i != axis],
-            )
+            start = x.offset % (n * step)
+            others = [pair for i, pair in enumerate(zip(x.shape, x.strides)) if i != axis]
             if start + sum((length - 1) * jump for length, jump in others if jump % (n * step)) < step:
                 stack = View(x.node, (x.node.size // (n * step), step, n), (n * step, 1, step), 0)
                 strides = [jump * n if jump % (n * step) else jump for jump in x.strides]

@@ -36,7 +36,7 @@ def contract(
     """An array of `shape`, which is zeros with `a * b` added into its view `place(array)`.
 
     That view has the first axes of `a` and `b`, and the others are summed. The back end chooses which of the array's
-    axes lies last in memory. If the caller then `packs` it in C order, the back end counts that copy too.
+    axes lies last in memory. If the caller `packs` it in C order, the back end counts that copy, and may prefer BLAS.
     """
     arrays = {}
     for axis in (None, *(axis for axis, n in enumerate(shape) if n >= SHORTEST_VECTOR)):
@@ -102,6 +102,7 @@ def _einsum(graph: Lowered, call: Call, /, *arrays: Any, labels: Sequence[str], 
         require(size <= largest)
         (b, of_b), (a, of_a) = factors.pop(j), factors.pop(i)
         (a, of_a), (b, of_b) = _summed(graph, a, of_a, kept + of_b), _summed(graph, b, of_b, kept + of_a)
+        # A matrix, or a stack of them, is left in C order as `matmul` leaves it.
         factors.append((_product(graph, (a, b), (of_a, of_b), kept, packs=len(kept) <= 3), kept))
     view, term = _summed(graph, *factors[0], result)
     return view.transposed([term.index(label) for label in result])

@@ -21,10 +21,8 @@ _MOST_PARTS = 128  # each is a loop of its own
 def _windows(array: View, shape: Shape, steps: Sizes) -> View:
     """The windows of `array`, whose `shape` is (..., *size, *places). `steps` has the dilations, then the strides."""
     leading = len(shape) - len(steps)
-    jumps = (
-        *array.strides[:leading],
-        *(jump * step for jump, step in zip(array.strides[leading:] * 2, steps)),
-    )
+    sliding = [jump * step for jump, step in zip(array.strides[leading:] * 2, steps)]
+    jumps = [*array.strides[:leading], *sliding]
     return View(array.node, shape, tuple(jump if n > 1 else 0 for n, jump in zip(shape, jumps)), 0)
 
 
@@ -66,16 +64,12 @@ def _overlap_add(
     axis = axis if axis is not None and axis < leading else None
     total = blank(call.out.shape, values.dtype, axis)
     place = _windows(total, values.shape, steps)
-    zeros = (total, graph.constant(0, values.dtype).broadcast(total.shape))
+    op, parts = "assemble", [(place, values)]
     if overlaps(place):  # no loop may add to an entry twice, so each takes one entry of every window
         require(math.prod(size) <= _MOST_PARTS)
-        op, parts = (
-            "add_parts",
-            [(_entry(place, leading, i), _entry(values, leading, i)) for i in np.ndindex(size)],
-        )
-    else:
-        op, parts = "assemble", [(place, values)]
-    parts = parts if op == "assemble" and values.size == total.size else [zeros, *parts]
-    return total._replace(
-        node=graph.assemble(op, total.node, [(to_end(a, axis), to_end(b, axis)) for a, b in parts])
-    )
+        op = "add_parts"
+        parts = [(_entry(place, leading, i), _entry(values, leading, i)) for i in np.ndindex(size)]
+    if op == "add_parts" or values.size < total.size:
+        parts.insert(0, (total, graph.constant(0, values.dtype).broadcast(total.shape)))
+    parts = [(to_end(where, axis), to_end(part, axis)) for where, part in parts]
+    return total._replace(node=graph.assemble(op, total.node, parts))
