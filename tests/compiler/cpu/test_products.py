@@ -199,6 +199,26 @@ def test_convolutions_at_other_vector_widths(features, monkeypatch):
             check(*convolution(rng, 37), rng)
 
 
+def test_large_stacks_of_matrices_are_left_to_blas():
+    x = te.tensor(np.ones((1, 2, 300, 300), np.float32))
+    for function in (np.matmul, lambda a, b: np.einsum("bhij,bhjk->bhik", a, b)):
+        compiled = te.jit(function)
+        assert (compiled(x, x).value == 300).all() and "through NumPy: nothing" not in compiled.explain()
+
+
+@pytest.mark.parametrize(
+    "pool", [nn.MaxPool2d(2), nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(2), nn.AdaptiveAvgPool2d(1)]
+)
+def test_pooling_and_normalisation_leave_nothing_to_numpy(pool):
+    def network():
+        layers = nn.Conv2d(2, 5, 3, dtype=float, rng=0), nn.BatchNorm2d(5, dtype=float), nn.ReLU(), pool
+        return with_gradients(nn.Sequential(*layers, nn.Softmax(1)))
+
+    x = np.random.default_rng(0).normal(size=(9, 2, 8, 10))
+    for got, expected in zip(natively(network(), x), network()(x), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-12)
+
+
 def test_a_convolution_stores_no_copy_of_its_windows():
     layer, x = nn.Conv2d(8, 8, 5, rng=0), np.ones((16, 8, 20, 20), np.float32)
     step = te.jit(with_gradients(layer))

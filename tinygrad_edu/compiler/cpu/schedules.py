@@ -187,7 +187,8 @@ def _ways(graph: Graph, a: View, b: View, places: list[View]) -> Iterator[tuple[
 
 def contraction(graph: Graph, a: View, b: View, places: list[View], packs: bool) -> tuple[View, IRNode]:
     """The quickest of `places` to add a * b into, and the node that does it. It declines what BLAS does better."""
-    require(not (packs and _suits_blas(a, b, places[0])))
+    # A result with more axes than a stack of attention heads is a convolution's, whose layout is worth keeping.
+    require(not ((packs or len(places[0].node.shape) <= 4) and _suits_blas(a, b, places[0])))
     has_windows = any(map(overlaps, (a, b, places[0])))
     options = []
     for left, right, c, along_k in dict.fromkeys(_ways(graph, a, b, places)):

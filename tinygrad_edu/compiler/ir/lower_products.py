@@ -36,7 +36,7 @@ def contract(
     """An array of `shape`, which is zeros with `a * b` added into its view `place(array)`.
 
     That view has the first axes of `a` and `b`, and the others are summed. The back end chooses which of the array's
-    axes lies last in memory. If the caller `packs` it in C order, the back end counts that copy, and may prefer BLAS.
+    axes lies last in memory. If the caller `packs` it in C order, the back end counts that copy too.
     """
     arrays = {}
     for axis in (None, *(axis for axis, n in enumerate(shape) if n >= SHORTEST_VECTOR)):
