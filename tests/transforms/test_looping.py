@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -62,3 +64,40 @@ def test_derivatives_reach_the_init_the_xs_and_tensors_from_outside():
 def test_mistakes_are_named(step, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         te.scan(step, np.ones(2, np.float32), **options)
+
+
+@dataclass
+class Average:
+    value: float
+    count: int = 0
+
+
+def averaged(state, x):
+    return Average(state.value + (x - state.value) / (state.count + 1), state.count + 1), None
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, te.jit])
+def test_no_part_of_the_carry_is_silently_frozen(wrap):
+    xs = np.arange(1.0, 5)
+    assert wrap(lambda xs: te.scan(averaged, Average(0.0, np.int32(0)), xs)[0].value)(xs) == 2.5
+    with pytest.raises(TypeError, match="count was 0"):
+        wrap(lambda xs: te.scan(averaged, Average(0.0), xs)[0].value)(xs)
+    with pytest.raises(ValueError, match="in place of a None"):
+        wrap(lambda xs: te.scan(lambda last, x: (x, x), None, xs))(xs)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"), [(lambda i: Average(1.0, i), "count was 0"), (np.ones, r"one shape.*\(1,\)")]
+)
+def test_the_ys_must_be_alike(y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        te.scan(lambda i, _: (i + 1, y(i)), 0, length=2)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, te.jit])
+def test_a_carry_that_starts_as_a_python_number_acts_as_in_later_steps(wrap):
+    def sum_until_large(xs):
+        return te.scan(lambda c, x: ((c[0] | (x > 2), c[1] + x * ~c[0]), c[1]), (False, 0.0), xs)
+
+    (done, total), before = wrap(sum_until_large)(np.arange(1, 5, dtype=np.float32))
+    assert done and total == 6 and before.tolist() == [0, 1, 3, 6] and before.dtype == np.float32

@@ -85,7 +85,8 @@ def test_a_models_weights_get_gradients_through_derivatives_under_vmap(wrap):
         return model[0].weight.grad
 
     assert_allclose(wrap(lambda ts: gradient(te.vmap, ts))(A[0]), gradient(loop, A[0]), 1e-10)
-    assert type(te.vmap(curvature)(A[0])) is np.ndarray  # as from te.grad, arrays in give arrays out
+    assert te.vmap(curvature)(A[0]).requires_grad
+    assert type(te.no_grad(te.vmap(curvature))(A[0])) is np.ndarray
 
 
 @either_way
@@ -96,7 +97,7 @@ def test_layers_and_losses(wrap):
         lambda x, y: nn.cross_entropy(model(x) * 1, y),
         lambda x, y: nn.binary_cross_entropy(model(x)[0], y > 1),
     ):
-        assert_allclose(wrap(te.vmap(te.grad(loss)))(A, labels), loop(te.grad(loss))(A, labels), 1e-10)
+        assert_allclose(wrap(te.vmap(te.grad(loss)))(A, labels).data, loop(te.grad(loss))(A, labels), 1e-10)
     with pytest.raises(ValueError, match="label 7"):
         wrap(te.vmap(nn.cross_entropy))(A, np.array([0, 7, 1, 2]))
 
@@ -317,3 +318,16 @@ def test_a_write_inside_no_grad_does_not_drop_the_gradient():
     assert_allclose(te.vmap(f)(A), A[:, 1] + 2 * A[:, 2])
     with pytest.raises(RuntimeError, match="outside no_grad"):
         te.vmap(f)(te.tensor(A, requires_grad=True))
+
+
+def test_derivatives_by_arrays_keep_the_graph_of_weights():
+    w = te.tensor(2.0, requires_grad=True)
+    slopes = te.vmap(te.grad(lambda x: w * x**2))(np.array([1.0, 3.0]))
+    (slopes.sum() + w).backward()
+    assert w.grad == 9
+
+
+def test_backward_inside_vmap_names_the_cure():
+    w = te.tensor(2.0, requires_grad=True)
+    with pytest.raises(RuntimeError, match=r"vmap\(te.grad"):
+        te.vmap(lambda x: (w * x).backward())(np.ones(3))

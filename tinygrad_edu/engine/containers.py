@@ -32,8 +32,17 @@ def rebuild(tree: Any, values: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(remaining), tree)
 
 
+def outline(tree: Any) -> str:
+    """How `tree` is nested, for a message."""
+    return repr(map_leaves(lambda _: ..., tree)).replace("Ellipsis", "_")
+
+
 def leaves_matching(tree: Any, other: Any, what: str) -> list[Any]:
     """What `other` holds at the place of each leaf of `tree`."""
+    if tree is None and other is not None:
+        raise ValueError(
+            f"{what} has a value in place of a None. If it is meant to have one, start from zeros"
+        )
     if not isinstance(tree, dict | list | tuple):
         return [] if tree is None else [other]
     if isinstance(tree, dict):
@@ -43,5 +52,5 @@ def leaves_matching(tree: Any, other: Any, what: str) -> list[Any]:
         keys = range(len(tree))
         alike = isinstance(other, list | tuple) and len(other) == len(tree)
     if not alike:
-        raise ValueError(f"{what} must be nested like {map_leaves(lambda _: ..., tree)}, not {other!r:.200}")
+        raise ValueError(f"{what} must be nested like {outline(tree)}, not {other!r:.200}")
     return [leaf for key in keys for leaf in leaves_matching(tree[key], other[key], what)]

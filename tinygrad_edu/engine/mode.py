@@ -16,9 +16,6 @@ class Mode(NamedTuple):
     tracing: bool = False  # inside a function that `jit` is tracing
     watching: bool = False  # inside `detect_anomaly`
     level: int = 0  # of the tensors that are made now: each `vmap` around this code adds 2
-    given_tensors: bool = (
-        False  # a `vmap` around this code was given tensors, so its results keep their graph
-    )
     grad_level: int = 0  # what `level` was in the innermost `grad`
     predicting: bool = False  # inside `Module.predict`, where every module is in evaluation mode
 

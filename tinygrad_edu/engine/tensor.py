@@ -178,6 +178,10 @@ class Tensor(Writes):
 
     def seed(self, gradient: Any = None) -> Array:
         """The gradient that a backward pass from this tensor starts with."""
+        if self.level and not self.tracked:
+            raise RuntimeError(
+                "backward cannot run inside vmap; for each example's gradient, use vmap(te.grad(f))"
+            )
         if not self.tracked:
             raise RuntimeError(
                 "this tensor has no graph to go back through: make an input with requires_grad=True, "

@@ -59,16 +59,13 @@ def recorded(pull: Function, like: Tensor) -> Function:
 def _wants_tensors(given: Any) -> bool:
     """Whether the caller could want gradients of the result. Inside vmap, even arrays arrive as tensors."""
     mode = current()
-    tensors = [x for x in leaves(given) if isinstance(x, Tensor) and (x.tracked or not mode.level)]
-    return mode.differentiating or mode.given_tensors or bool(tensors)
+    return mode.differentiating or mode.level > 0 or any(isinstance(x, Tensor) for x in leaves(given))
 
 
 def _result(x: Array, as_tensors: bool) -> Array:
     """A tensor, or else an array of the caller's own: a NumPy scalar if it has no axes."""
     if as_tensors:
         return x if isinstance(x, Tensor) else constant(x)
-    if current().level:
-        return (x if isinstance(x, Tensor) else constant(x)).detach()
     x = (x.value if isinstance(x, Tensor) else x).copy()
     return x if x.ndim else x[()]
 

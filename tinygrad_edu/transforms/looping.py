@@ -1,6 +1,7 @@
 """`scan`: a loop that is written as a function of one step."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..engine.mode import current
 from ..engine.tensor import Tensor
 from ..ops import Array, Function, as_array
 from .loop_tracing import LoopMaker, compiler, trace_scan
-from .trees import leaves, leaves_matching, map_leaves, rebuild
+from .trees import leaves, leaves_matching, map_leaves, rebuild, settings
 
 
 def scan(
@@ -26,7 +27,7 @@ def scan(
     """
     xs = map_leaves(as_array, xs)
     length = _length(xs, length)
-    carry = map_leaves(_own, init)
+    init = carry = map_leaves(_own, init)
     if length == 0:  # a step on zeros shows what the ys would have been like
         _, y = _step(f, init, map_leaves(lambda x: x.sum(axis=0).astype(x.dtype), xs))
         return carry, map_leaves(lambda leaf: np.stack([leaf])[:0], y)
@@ -36,8 +37,29 @@ def scan(
     for i in reversed(range(length)) if reverse else range(length):
         carry, y = _step(f, carry, map_leaves(operator.itemgetter(i), xs))
         ys.append(map_leaves(_own, y))
-    rows = [leaves_matching(ys[0], y, "each step's y") for y in (ys[::-1] if reverse else ys)]
-    return map_leaves(_own, carry), rebuild(ys[0], map(np.stack, zip(*rows)))
+    rows = [_matching(ys[0], y, "each step's y") for y in ys]
+    return map_leaves(_own, carry), rebuild(ys[0], (_stacked(column, reverse) for column in zip(*rows)))
+
+
+def _stacked(column: Sequence[Array], reverse: bool) -> Array:
+    """One leaf of every y. The last step decides the precision, since the first may have had a Python number."""
+    if len(shapes := {np.shape(y) for y in column}) > 1:
+        raise ValueError(f"each step of a scan must give a y of one shape, but they gave {sorted(shapes)}")
+    stack = np.stack(column[::-1] if reverse else column)
+    dtype = getattr(column[-1], "dtype", stack.dtype)
+    return stack.astype(dtype) if dtype != stack.dtype and dtype.kind == stack.dtype.kind else stack
+
+
+def _matching(before: Any, after: Any, what: str) -> list[Any]:
+    """The leaves of `after`. All else has to be as in `before`, since only leaves go from step to step."""
+    found = leaves_matching(before, after, what)
+    for (name, old), (_, new) in zip(settings(before), settings(after)):
+        if type(old) is not type(new) or old != new:
+            raise TypeError(
+                f"{what} must keep a dataclass's settings, but {name} was {old!r}. "
+                "For a field that changes, use a NumPy value, such as np.int32(0) or np.False_"
+            )
+    return found
 
 
 def _traced(loop: LoopMaker, f: Function, init: Any, xs: Any) -> tuple[Any, Any]:
@@ -76,6 +98,8 @@ def _own(x: Any) -> Any:
     if isinstance(x, Tensor):
         is_leaf = x.op is None  # a leaf that wants a gradient cannot be written to
         return +x if x.tracked and (is_leaf or not current().recording) else x.alias()
+    if type(x) is bool:  # Python's ~False is -1
+        return np.bool_(x)
     return x.copy() if hasattr(x, "__array_function__") else x
 
 
@@ -86,7 +110,7 @@ def _step(f: Function, carry: Any, x: Any) -> tuple[Any, Any]:
         raise TypeError(
             "the function given to scan must return a pair, (carry, y). If there is no y, return (carry, None)"
         )
-    new = leaves_matching(carry, result[0], "the carry that scan's function returns")
+    new = _matching(carry, result[0], "the carry that scan's function returns")
     for before, after in zip(leaves(carry), new):
         if not _is_like(before, after):
             raise TypeError(

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..engine.arrays import number_array
+from ..engine.containers import outline
 from ..engine.mode import current, switched
 from ..engine.tensor import Tensor, as_tensor, constant
 from ..ops import Array, Function
 from .batched import Batched
-from .trees import leaves, map_leaves, rebuild
+from .trees import leaves, rebuild
 
 
 def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
@@ -43,10 +44,8 @@ def vmap(f: Function, in_axes: Any = 0, out_axes: Any = 0) -> Function:
             return f(*positional, **named)
 
         mode = current()
-        given_tensors = mode.given_tensors or any(isinstance(x, Tensor) and not mode.level for x in given)
-        with switched(given_tensors=given_tensors):
-            result, outputs = _one_by_one(call, n) if mode.watching and n else _all_at_once(call)
-        as_tensors = given_tensors or mode.differentiating or mode.level
+        result, outputs = _one_by_one(call, n) if mode.watching and n else _all_at_once(call)
+        as_tensors = mode.differentiating or mode.level or any(isinstance(x, Tensor) for x in given)
         placed = (_placed(*pair, n) for pair in zip(outputs, _axes(out_axes, result, "out_axes")))
         return rebuild(result, (as_tensor(x) if as_tensors or _has_graph(x) else _plain(x) for x in placed))
 
@@ -61,7 +60,7 @@ def _axes(spec: Any, tree: Any, what: str) -> list[Any]:
         return [axis for key in tree for axis in _axes(spec[key], tree[key], what)]
     if isinstance(spec, list | tuple) and isinstance(tree, list | tuple) and len(spec) == len(tree):
         return [axis for pair in zip(spec, tree) for axis in _axes(*pair, what)]
-    raise ValueError(f"{what} has {spec!r}, which does not match {map_leaves(lambda _: ..., tree)}")
+    raise ValueError(f"{what} has {spec!r}, which does not match {outline(tree)}")
 
 
 def _shared(x: Any) -> Any:

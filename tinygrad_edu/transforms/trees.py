@@ -74,6 +74,17 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
+def settings(tree: Any) -> list[Any]:
+    """The name and value of each field that `leaves` passes over, in all the dataclasses of `tree`."""
+    found = []
+    for record in filter(_is_record, containers.leaves(tree)):
+        numeric = _numeric_fields(record)
+        for name in (field.name for field in dataclasses.fields(record) if field.init):
+            value = getattr(record, name)
+            found += settings(value) if name in numeric else [(name, value)]
+    return found
+
+
 def rebuild(tree: Any, values: Iterable[Any]) -> Any:
     """`tree` with `values` in place of its leaves."""
     remaining = iter(values)
