@@ -76,7 +76,7 @@ def leaves(tree: Any) -> list[Any]:
 
 def settings(tree: Any) -> list[Any]:
     """The name and value of each field that `leaves` passes over, in all the dataclasses of `tree`."""
-    found = []
+    found: list[Any] = []
     for record in filter(_is_record, containers.leaves(tree)):
         numeric = _numeric_fields(record)
         for name in (field.name for field in dataclasses.fields(record) if field.init):
