@@ -59,7 +59,7 @@ FAULTS = {
     ),
     "g last": (np.sin, lambda x, g: g * np.cos(x), {}, "The call is backward(g, x)"),
     "no g": (np.sin, lambda z: np.cos(z), {}, "The call is backward(g, x)"),
-    "cache": (lambda x: (2 * x, x), lambda g, x: g / 0.5, {}, "If one is a cache"),
+    "cache": (lambda x: (2 * x, x), lambda g, x: g / 0.5, {}, "check_layer"),
     "no signature": (np.dot, lambda g, a, b: (g @ b.T, a.T @ g), {}, "give a signature"),
     "crash": (np.sin, lambda g, x: g @ np.cos(x), {}, "raised ValueError"),
 }

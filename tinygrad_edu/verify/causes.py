@@ -30,7 +30,7 @@ def likely_cause(fault: Fault) -> str | None:
     if not np.isfinite(evidence.claimed):
         return "0 · inf or 0/0 in the backward pass, although the function is smooth here."
     experiment = _Experiment(point, evidence)
-    for test in (_upstream, _broadcasting, _transpose, _repeats, _diagonal, _region, _factor):
+    for test in (_swallowed, _upstream, _broadcasting, _transpose, _repeats, _diagonal, _region, _factor):
         with suppress(Exception):  # the function may refuse the altered inputs
             if cause := test(experiment):
                 return cause
@@ -81,6 +81,17 @@ def _pairs(findings: list[Finding]) -> tuple[Array, Array]:
     """The expected and the actual slopes. An expected one is NaN where it is not known."""
     expected = [np.nan if f.verdict == "unknown" or f.numerical.kink else f.numerical.value for f in findings]
     return np.array(expected), np.array([finding.claimed for finding in findings])
+
+
+def _swallowed(e: _Experiment) -> str | None:
+    point, (expected, actual) = e.point, _pairs(e.findings)
+    peak = point.subject.peak(point.inputs) * largest(point.weights)
+    if largest(expected - actual) > 4 * point.eps * peak or not peak:
+        return None
+    return (
+        f"rounding swallowed the gradient. The backward pass adds it to terms as large as {peak:.1g}, which then "
+        "cancel. No rule need be wrong: rearrange the function, or keep to smaller inputs with domain=."
+    )
 
 
 def _upstream(e: _Experiment) -> str | None:

@@ -13,8 +13,9 @@ from ..ops import Function
 from . import strategies
 from .compare import Comparison, Fault
 from .explain import engine_error, numpy_error, title_of, with_upstream_names
+from .nesting import Flattened
 from .parts import InParts, as_pairs, made_complex
-from .point import Array, Point, as_inputs, is_float
+from .point import Array, NotNumbers, Point, as_inputs, is_float
 from .report import Inconclusive, Report
 from .search import Search
 from .strategies import Domain
@@ -97,12 +98,14 @@ def check_vjp(
     """Like `check`, for NumPy code that uses no engine.
 
     `backward(g, *inputs)` is given the gradient at the output of `forward(*inputs)`, and returns one gradient
-    per float input, in a tuple if there are several.
+    per float input, in a tuple if there are several. An input may be a dict of arrays, and so is its gradient.
     """
-    search = Search(from_numpy(forward, backward))
-    strategy = _strategy(forward, signature, inputs, domain)
-    error = partial(numpy_error, backward=backward, any_shapes=signature is None and inputs is None)
-    _run(search, strategy, max_examples, _seed(rng), error)
+    flat = Flattened(from_numpy(forward, backward))
+    search, strategy = Search(flat.subject), _strategy(forward, signature, inputs, domain)
+    error = partial(
+        numpy_error, backward=backward, any_shapes=signature is None and inputs is None, flat=flat
+    )
+    _run(search, strategy.map(flat.split), max_examples, _seed(rng), error)
     return _total([search])
 
 
@@ -170,6 +173,8 @@ def _run(
         raise error(search.fault)
     if search.compared:
         return
+    if isinstance(search.refusal, NotNumbers):
+        raise Inconclusive(str(search.refusal))
     if search.refusal and search.refused == search.examples:
         raise Inconclusive(
             f"The function raised on all {search.examples} examples, the last time {search.refusal!r}. "

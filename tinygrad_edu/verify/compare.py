@@ -43,6 +43,10 @@ def element(point: Point, position: int, index: int) -> Direction:
     return {position: v}
 
 
+def _gradients(points: list[Point]) -> Array:
+    return np.array([np.concatenate(list(point.claimed.values()), axis=None) for point in points])
+
+
 class Comparison:
     """Judges the gradients at one point, and counts how many agreed and how many could not be judged.
 
@@ -196,15 +200,19 @@ class Comparison:
         groups = (point.at(point.inputs, point.weights * group) for group in (tiny, ~tiny))
         return any(self.judge(group, finding.direction).verdict == "wrong" for group in groups)
 
-    def _nearby(self, point: Point) -> Point:
+    def _nearby(self, point: Point, further: float = 1) -> Point:
         xs = {i: np.nan_to_num(point.inputs[i], posinf=0, neginf=0) for i in point.floats}
         jitter = {i: self._random(x.shape) * np.where(x == 0, 1, x) for i, x in xs.items()}
-        return point.at(point.shifted(jitter, point.eps**0.4))
+        return point.at(point.shifted(jitter, further * point.eps**0.4))
 
     def _smooth_around(self, point: Point, finding: Finding) -> bool:
         """Whether the gradient is the same on every side of the point, and is the numerical one."""
         around = [self._nearby(point) for _ in range(16)]
-        grads = np.array([np.concatenate(list(near.claimed.values()), axis=None) for near in around])
+        grads = _gradients(around)
+        if not math.isfinite(finding.claimed):  # the gradient may be 0 here, and then only closes in on it
+            wider = _gradients([self._nearby(point, 100) for _ in range(16)])
+            if np.ptp(grads, axis=0).max() < 0.05 * np.ptp(wider, axis=0).max() < math.inf:
+                return True
         gap = np.fmin(abs(finding.claimed - finding.numerical.value), largest(grads))
         return bool(
             np.ptp(grads, axis=0).max() <= 1e-3 * largest(grads)

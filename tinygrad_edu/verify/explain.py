@@ -9,8 +9,9 @@ from ..engine.custom import NoHigherDerivative
 from ..ops import Function
 from .causes import likely_cause
 from .compare import Fault, Finding
+from .nesting import Flattened
 from .parts import InParts
-from .point import BadGradients, Inputs, Subject
+from .point import CACHE_HINT, BadGradients, Inputs, Subject
 from .report import GradientError, Inconclusive, assignments, indented, name_of
 from .subjects import required_names
 
@@ -44,17 +45,31 @@ def engine_error(fault: Fault, f: Function, order: int, parts: InParts, printabl
     return _error(fault, title_of(order), example and [*example, call], inputs)
 
 
-def numpy_error(fault: Fault, backward: Function, any_shapes: bool) -> Exception:
+def numpy_error(fault: Fault, backward: Function, any_shapes: bool, flat: Flattened) -> Exception:
     """The error for a fault in plain NumPy code, with a call to `backward` as its example."""
     point, evidence = fault.point, fault.evidence
     names = [point.subject.name(i) for i in range(len(point.inputs))]
+    if point.several and (not isinstance(evidence, Finding) or "cache" in required_names(backward)):
+        problem = (
+            "Wrong gradient." if isinstance(evidence, Finding) else f"The backward pass failed: {evidence}"
+        )
+        call = f"backward(g, {', '.join(names)})"
+        error = GradientError(
+            f"{CACHE_HINT}\nHere it returns {len(point.shapes)} outputs, so check_vjp calls {call} with a tuple as g."
+            f"\n{problem}",
+            point.inputs,
+        )
+        error.__cause__ = evidence if isinstance(evidence, Exception) else None
+        return error
+    if flat.nested:
+        return _error(fault, "gradient", [], flat.joined(point.inputs))
     example = assignments([*names, "g"], [*point.inputs, point.g])
     call = f"{name_of(backward, 'backward')}(g, {', '.join(names)})"
     if isinstance(evidence, Finding) and (found := _entry(evidence)):
-        (i, index), (expected, error, _) = found, evidence.numerical
+        (i, index), (expected, margin, _) = found, evidence.numerical
         call += f"[{point.floats.index(i)}]" if len(point.floats) > 1 else ""
-        tolerance = abs(evidence.claimed - expected) / 10 if np.isfinite(evidence.claimed) else error
-        expected = expected if abs(expected) > error else 0
+        tolerance = abs(evidence.claimed - expected) / 10 if np.isfinite(evidence.claimed) else margin
+        expected = expected if abs(expected) > margin else 0
         call = f"assert abs({call}{_subscript(index)} - {expected:.10g}) <= {tolerance:.0e}".replace(
             " - -", " + "
         )
@@ -68,8 +83,6 @@ def _calling_hints(fault: Fault, names: list[str], takes: list[str], any_shapes:
     crashed = not isinstance(evidence, Finding | BadGradients)
     if takes[:1] == names[:1] or (crashed and takes and len(takes) != 1 + len(names)):
         yield f"The call is backward(g, {', '.join(names)}): the gradient at the output comes first."
-    elif crashed and fault.point.several:
-        yield "forward returns several outputs, so g is a tuple. If one is a cache, recompute it in backward."
     elif any_shapes and (crashed or (isinstance(evidence, BadGradients) and evidence.position is not None)):
         yield 'If your code is meant for certain shapes only, give a signature, such as "(m,k),(k,n)".'
 

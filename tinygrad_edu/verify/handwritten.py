@@ -3,7 +3,7 @@
 import copy
 import inspect
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
 from numbers import Real
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ..engine.containers import leaves, rebuild
 from ..ops import Function
 from .locating import crash_leads, diagnose
+from .nesting import Malformed, aligned, by_input, is_numeric, returned
 from .point import Array, is_float
 from .report import GradientError, Inconclusive, Report
 from .subjects import named_leaves
@@ -30,14 +31,14 @@ def check_gradients(fn: Function, params: Any, *args: Any, reveal: bool = True, 
         result = fn(params, *args)
         if not (isinstance(result, tuple | list) and len(result) == 2 and _is_number(result[0])):
             raise Malformed(
-                f"Your function must return (loss, grads), with one number as the loss. {_got(result)}"
+                f"Your function must return (loss, grads), with one number as the loss. {returned(result)}"
             )
-        return result[0], list(_alike(params, result[1], "grads"))
+        return result[0], list(aligned(params, result[1], "grads"))
 
     names = [name for name, _ in named_leaves("params", params)]
     if isinstance(params, dict):
         names = [name for key, branch in params.items() for name, _ in named_leaves(str(key), branch)]
-    chosen = [isinstance(x, float) or (hasattr(x, "__array__") and _is_numeric(x)) for x in leaves(params)]
+    chosen = [isinstance(x, float) or (hasattr(x, "__array__") and is_numeric(x)) for x in leaves(params)]
     return Program(run, params, args, names, chosen).check(reveal, np.random.default_rng(rng))
 
 
@@ -57,14 +58,14 @@ def check_layer(
         result, draw = forward(*inputs), np.random.default_rng(seed)
         # A layer object returns its output alone, and keeps its own cache.
         *outs, cache = result if isinstance(result, tuple) and len(result) > 1 else (result, _NO_CACHE)
-        if not leaves(outs) or not all(map(_is_numeric, leaves(outs))):
-            raise Malformed(f"forward must return (out, cache), with an array as out. {_got(result)}")
+        if not leaves(outs) or not all(map(is_numeric, leaves(outs))):
+            raise Malformed(f"forward must return (out, cache), with an array as out. {returned(result)}")
         douts = watch(rebuild(outs, [np.array(draw.normal(size=np.shape(x))) for x in leaves(outs)]))
         loss = sum(np.sum(out * dout) for out, dout in zip(leaves(outs), leaves(douts)))
-        grads = _by_input(backward(*douts, *[cache] * (cache is not _NO_CACHE)), inputs, titles)
+        grads = by_input(backward(*douts, *[cache] * (cache is not _NO_CACHE)), inputs, titles)
         claimed[:] = grads
         found = [
-            _alike(x, grads[i], f"d{titles[i]}") if i in grads else leaves(x) for i, x in enumerate(inputs)
+            aligned(x, grads[i], f"d{titles[i]}") if i in grads else leaves(x) for i, x in enumerate(inputs)
         ]
         return loss, [grad for some in found for grad in some]
 
@@ -85,32 +86,14 @@ def check_layer(
 _NO_CACHE = object()
 
 
-class Malformed(Exception):
-    """The user's function returned something other than a gradient for each parameter."""
-
-
-def _is_numeric(x: Any) -> bool:
-    with suppress(ValueError, TypeError):
-        return np.asarray(x).dtype.kind in "fiu"
-    return False
-
-
 def _is_number(x: Any) -> bool:
-    return _is_numeric(x) and np.size(x) == 1
+    return is_numeric(x) and np.size(x) == 1
 
 
 def _as_data(x: Any) -> Any:
     """A list of numbers, or a table, as an array."""
     is_list = isinstance(x, list) and x and all(isinstance(leaf, Real) for leaf in leaves(x))
     return np.asarray(x) if is_list or (hasattr(x, "__array__") and np.ndim(x)) else x
-
-
-def _got(result: Any) -> str:
-    def outline(x: Any) -> str:
-        return f"array of shape {np.shape(x)}" if hasattr(x, "shape") else type(x).__name__
-
-    found = f"({', '.join(map(outline, result[:6]))})" if isinstance(result, tuple) else outline(result)
-    return f"It returned {found if result is not None else None}."
 
 
 def _argument_names(f: Function, count: int) -> list[str]:
@@ -120,63 +103,6 @@ def _argument_names(f: Function, count: int) -> list[str]:
             p.name for p in inspect.signature(f).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD
         ]
     return [*names, *(f"input{i}" for i in range(len(names), count))][:count]
-
-
-def _key_for(name: Any, grads: dict[Any, Any]) -> Any:
-    return next((key for key in (f"d{name}", f"d_{name}", f"grad_{name}", name) if key in grads), None)
-
-
-def _alike(params: Any, grads: Any, name: str) -> Iterator[Any]:
-    """What `grads` holds for each leaf of `params`."""
-    if isinstance(params, dict):
-        if not isinstance(grads, dict):
-            raise Malformed(f"{name} must be a dict, as the parameters are. {_got(grads)}")
-        for key, branch in params.items():
-            if (found := _key_for(key, grads)) is not None:
-                yield from _alike(branch, grads[found], f"{name}[{found!r}]")
-            elif any(isinstance(x, np.ndarray) for x in leaves(branch)):
-                raise Malformed(
-                    f"{name} has no key {key!r} or 'd{key}'; it has {list(grads)}. "
-                    "Pass whatever needs no gradient as a further argument."
-                )
-            else:
-                yield from leaves(branch)
-    elif isinstance(params, list | tuple):
-        if not isinstance(grads, list | tuple | np.ndarray) or len(grads) != len(params):
-            raise Malformed(f"{name} must be a list of {len(params)}, as the parameters are. {_got(grads)}")
-        for i, branch in enumerate(params):
-            yield from _alike(branch, grads[i], f"{name}[{i}]")
-    elif params is not None:
-        if grads is not None and not _is_numeric(grads):
-            raise Malformed(f"{name} must be an array. {_got(grads)}")
-        yield np.zeros(np.shape(params)) if grads is None else grads
-
-
-def _by_input(result: Any, inputs: Sequence[Any], names: list[str]) -> dict[int, Any]:
-    """What a layer's `backward` returned, by the position of each input that it gives a gradient for."""
-    floats = [
-        i for i, x in enumerate(inputs) if any(isinstance(y, np.ndarray) and is_float(y) for y in leaves(x))
-    ]
-    if isinstance(result, dict):
-        keys = {i: _key_for(name, result) for i, name in enumerate(names)}
-        found = {i: result[key] for i, key in keys.items() if key is not None}
-        holders = [
-            i for i in floats if isinstance(inputs[i], dict) and any(_key_for(k, result) for k in inputs[i])
-        ]
-        if not found and not holders:
-            raise Malformed(f"backward returned the keys {list(result)}. Name them d{', d'.join(names)}.")
-        return dict.fromkeys(holders, result) | found
-    several = isinstance(result, tuple | list) and not (
-        len(floats) == 1 and isinstance(inputs[floats[0]], list)
-    )
-    grads = list(result) if several else [result]
-    if len(floats) < len(grads) <= len(inputs):  # with gradients or placeholders for the other inputs too
-        return {i: grad for i, grad in enumerate(grads) if i in floats or grad is not None}
-    if not 0 < len(grads) <= len(floats):
-        raise Malformed(
-            f"backward must return a gradient for each of {[names[i] for i in floats]}. {_got(result)}"
-        )
-    return dict(zip(floats, grads))
 
 
 class Program:

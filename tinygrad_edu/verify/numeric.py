@@ -197,7 +197,7 @@ def _hidden_slope(line: Line) -> float:
 
 def _second_opinion(fits: list[_Fit], best: Slope, claimed: float) -> Slope:
     """Give the claim the benefit of the doubt if any step clearly sides with it against `best`."""
-    if best is UNKNOWN and fits and abs(fits[-1].slope - claimed) <= fits[-1].error:
+    if best is UNKNOWN and fits and not abs(fits[-1].slope - claimed) > fits[-1].error:
         return Slope(fits[-1].slope, fits[-1].error)  # x⁵ at 0 is no quartic at any step
     doubt = min(abs(claimed), abs(claimed - best.value)) / 2
     siding = [fit for fit in fits if abs(fit.slope - claimed) <= fit.error < doubt]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
@@ -16,6 +17,8 @@ Array: TypeAlias = NDArray[Any]
 Inputs: TypeAlias = tuple[Any, ...]
 Direction: TypeAlias = dict[int, Array]  # how far each input moves, by position
 
+CACHE_HINT = "If forward returns (out, cache), use verify.check_layer(forward, backward, *inputs)."
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -28,6 +31,8 @@ class Subject:
     names: Sequence[str] = ()
     composed: Callable[[Inputs], bool] = lambda inputs: False
     """Whether the derivative is the chain rule over built-in ops, which need not hold at a hidden kink."""
+    peak: Callable[[Inputs], float] = lambda inputs: 0.0
+    """The largest term that the backward pass adds up, for an upstream gradient of ones; 0 if it is not known."""
 
     def name(self, position: int) -> str:
         """What messages call an input."""
@@ -40,6 +45,10 @@ class BadGradients(Exception):
     def __init__(self, message: str, position: int | None = None, shape: tuple[int, ...] = ()) -> None:
         super().__init__(message)
         self.position, self.shape = position, shape
+
+
+class NotNumbers(TypeError):
+    """The forward pass returned something that cannot be differentiated."""
 
 
 def is_float(x: Any) -> bool:
@@ -68,10 +77,15 @@ def largest(x: Array) -> float:
 
 
 def _parts(out: Any) -> list[Array]:
-    parts = [np.asarray(part) for part in (out if isinstance(out, tuple | list) else [out])]
-    if any(part.dtype.kind not in "fiub" for part in parts):
-        raise TypeError(f"the function must return real numbers or arrays, but it returned {out!r:.80}")
-    return parts
+    several = isinstance(out, tuple | list)
+    with suppress(ValueError):  # raised for a tuple of arrays of different shapes
+        parts = [np.asarray(part) for part in (out if several else [out])]
+        if all(part.dtype.kind in "fiub" for part in parts):
+            return parts
+    raise NotNumbers(
+        f"The function must return real numbers or arrays, but it returned {out!r:.80}"
+        + f"\n{CACHE_HINT}" * several
+    )
 
 
 def _flat(parts: list[Array]) -> Array:

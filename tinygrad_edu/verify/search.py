@@ -3,7 +3,9 @@
 import os
 import statistics
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -45,7 +47,9 @@ class Search:
         """Search in short rounds. In a long one, Hypothesis mostly varies earlier examples, and meets few shapes."""
         for done in range(0, max_examples, ROUND):
             if not self.fault:
-                self._round(inputs, min(ROUND, max_examples - done), seed + 1_000_003 * done)
+                _outside_any_test(
+                    partial(self._round, inputs, min(ROUND, max_examples - done), seed + 1_000_003 * done)
+                )
 
     def _round(self, inputs: st.SearchStrategy[Any], max_examples: int, seed: int) -> None:
         @hypothesis.seed(seed)
@@ -95,6 +99,14 @@ class Search:
         # Once there is a fault the tolerances stay as they are, or it might not repeat.
         if comparison.compared and not self.fault and (size := max(point.steepest.values())):
             self.sizes.append(size / largest(point.weights))
+
+
+def _outside_any_test(search: Callable[[], None]) -> None:
+    """Hypothesis refuses to search inside a user's own @given test. It keeps track of that for each thread."""
+    if not hypothesis.currently_in_test_context():
+        return search()
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(copy_context().run, search).result()
 
 
 @contextmanager

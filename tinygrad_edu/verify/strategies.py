@@ -20,10 +20,13 @@ Domain: TypeAlias = tuple[float, float]
 
 MAX_DRAWN = 32  # entries; a larger array is filled from a seed, and shrinks only as a whole
 _LONGEST = {0: 1, 1: 9, 2: 5, 3: 3}  # the longest side, by the number of dimensions
+_NAME = r"[^\W\d]\w*"
 _DIGITS = st.integers(-99, 99)
 _EXPONENTS = st.sampled_from([0, 1, 2, -3, -4, -6, -9, 4])
 _SEEDS = st.tuples(st.integers(0, 99), st.integers(0, 99))
-_STYLES = st.sampled_from(["ties", "small", "small", "tens", "tens", "positive", "scaled", "scaled", "mixed"])
+_STYLES = st.sampled_from(
+    ["ties", "small", "small", "tens", "tens", "positive", "scaled", "scaled", "mixed", "zeros"]
+)
 
 
 @st.composite
@@ -54,11 +57,12 @@ def broadcastable_shapes(draw: st.DrawFn, count: int, max_dims: int = 3) -> tupl
 def signature_shapes(signature: str) -> st.SearchStrategy[tuple[Shape, ...]]:
     """Shapes that fit a signature such as "(m,k),(k,n)".
 
-    Equal names get equal sides, a number is a fixed side, "()" is a scalar, and a leading "..." stands for
+    Equal names get equal sides, a number is a fixed side, "4h" and "d+h" are multiples and sums,
+    "()" is a scalar, and a leading "..." stands for
     axes that broadcast. Anything after "->" is ignored.
     """
     specs = _parse(signature)
-    names = list(dict.fromkeys(side for spec in specs for side in spec if side.isidentifier()))
+    names = list(dict.fromkeys(name for spec in specs for side in spec for name in re.findall(_NAME, side)))
     rank = max(len(spec) + spec.count("...") for spec in specs)
     batched = sum("..." in spec for spec in specs)
 
@@ -68,15 +72,21 @@ def signature_shapes(signature: str) -> st.SearchStrategy[tuple[Shape, ...]]:
         batches = iter(draw(broadcastable_shapes(batched, max_dims=2)) if batched else ())
         return tuple(
             (next(batches) if "..." in spec else ())
-            + tuple(sides.get(side) or int(side) for side in spec if side != "...")
+            + tuple(_length(side, sides) for side in spec if side != "...")
             for spec in specs
         )
 
     return draw_shapes()
 
 
+def _length(side: str, lengths: dict[str, int]) -> int:
+    terms = re.findall(rf"([0-9]*)\*?({_NAME})?", side)
+    return sum(int(count or 1) * lengths.get(name, 1) for count, name in terms if count or name)
+
+
 def _parse(signature: str) -> list[list[str]]:
-    side = r"(?:[^\W\d]\w*|[1-9][0-9]*)"
+    term = rf"(?:(?:[1-9][0-9]*\*?)?{_NAME}|[1-9][0-9]*)"
+    side = rf"{term}(?:\+{term})*"
     shape = rf"\((?:(?:\.\.\.|{side})(?:,{side})*,?)?\)"
     text = "".join(signature.split()).split("->")[0] if isinstance(signature, str) else ""
     if not re.fullmatch(rf"{shape}(?:,{shape})*,?", text):
@@ -161,6 +171,8 @@ def _style(draw: st.DrawFn) -> tuple[str, int]:
 
 def _array(draw: st.DrawFn, shape: Shape, style: tuple[str, int], bounds: Domain) -> Array:
     (name, exponent), size = style, math.prod(shape)
+    if name == "zeros":  # every entry tied, and a matrix's eigenvalues too
+        return _within(np.zeros(size), np.full(size, 0.5), bounds).reshape(shape)
     if size > MAX_DRAWN:
         rng = np.random.default_rng(draw(_SEEDS))
         digits, powers = rng.integers(-99, 100, size), rng.integers(-9, 3, size)

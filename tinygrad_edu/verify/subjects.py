@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
+from ..engine import Tensor, passes
 from ..engine.containers import leaves, map_leaves
 from ..engine.mode import switched
+from ..engine.node import TensorNode
 from ..nn import Module, Parameter
 from ..ops import Function, Op, is_builtin
 from ..transforms import vjp
 from .parts import InParts
-from .point import Inputs, Subject, as_inputs, is_float
+from .point import Inputs, Subject, as_inputs, is_float, largest
 from .report import Inconclusive
 from .strategies import upstream
 
@@ -59,6 +60,7 @@ def from_engine(f: Function, names: Sequence[str], order: int) -> tuple[Subject,
             lambda g, *inputs: _linearize(f, inputs)[1](g),
             names,
             lambda inputs: _is_composed(f, inputs),
+            lambda inputs: _peak(f, inputs),
         )
         return subject, lambda inputs: inputs
 
@@ -106,6 +108,17 @@ def _graph(f: Function, inputs: Inputs) -> set[Tensor]:
 def _is_composed(f: Function, inputs: Inputs) -> bool:
     ops = [node.op for node in _graph(f, inputs) if node.op is not None]
     return len(ops) > 1 and all(map(is_builtin, ops))
+
+
+def _peak(f: Function, inputs: Inputs) -> float:
+    sizes = [0.0]
+    pull = passes.watched(
+        TensorNode.pull, lambda node, i, g, part, total: sizes.append(largest(np.asarray(part)))
+    )
+    with switched(recording=True):
+        for out in leaves(f(*(Tensor(x, requires_grad=True) if is_float(x) else x for x in inputs))):
+            list(passes.gradients(out.node, out.one(), pull))
+    return max(sizes)
 
 
 class Unpacked:
