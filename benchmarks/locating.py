@@ -1,6 +1,6 @@
 """How often `check_gradients` and `check_layer` point at the line where a fault was planted.
 
-Run it from the repository's root: python -m benchmarks.locating [--held-out] [--each 40] [--seed 0] [--misses]
+Run it from the repository's root: python -m benchmarks.locating [--held-out] [--other-kinds] [--misses]
 """
 
 import argparse
@@ -38,7 +38,7 @@ def _expression(text: str, *nodes: ast.AST) -> ast.expr:
 
 
 def slips(node: ast.AST, names: list[str]) -> Iterator[tuple[str, ast.AST]]:
-    """The kinds of fault that the locator was developed on."""
+    """The slips that learners make most."""
     if isinstance(node, ast.BinOp):
         yield from (("term dropped", side) for side in (node.left, node.right))
         if type(node.op) in _OPERATORS:
@@ -62,7 +62,7 @@ def slips(node: ast.AST, names: list[str]) -> Iterator[tuple[str, ast.AST]]:
 
 
 def other_slips(node: ast.AST, names: list[str]) -> Iterator[tuple[str, ast.AST]]:
-    """Kinds that were kept back until the locator was finished."""
+    """Kinds that no repair undoes."""
     if isinstance(node, ast.Constant) and type(node.value) in (int, float):
         yield "number off by one", ast.Constant(node.value + 1)
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in names:
@@ -79,7 +79,11 @@ def other_slips(node: ast.AST, names: list[str]) -> Iterator[tuple[str, ast.AST]
 
 
 def _replaced(line: str, old: Any, new: ast.AST) -> str:
-    text = f"({ast.unparse(new)})" if isinstance(new, ast.expr) else ast.unparse(new)
+    text = (
+        f"({ast.unparse(new)})"
+        if isinstance(new, ast.BinOp | ast.UnaryOp | ast.Compare)
+        else ast.unparse(new)
+    )
     return line[: old.col_offset] + text + line[old.end_col_offset :]
 
 
@@ -97,7 +101,12 @@ def mutants(source: str, kinds: Any) -> list[Mutant]:
             n = statement.lineno
             if start < n <= end and n == statement.end_lineno and not marks[n - 1].endswith("# forward"):
                 names = sorted({x.id for x in stored if x.lineno < n} | {x.arg for x in function.args.args})
-                for node in ast.walk(statement):
+                targets = [
+                    x.value
+                    for x in ast.walk(statement)
+                    if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)
+                ]
+                for node in (x for x in ast.walk(statement) if x not in targets):
                     for kind, new in kinds(node, names):
                         text = _replaced(lines[n - 1], node, new)
                         found[n, text] = Mutant(kind, n, text)
@@ -164,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--held-out", action="store_true", help="use the programs that were kept back")
     parser.add_argument(
-        "--other-kinds", action="store_true", help="use the kinds of fault that were kept back"
+        "--other-kinds", action="store_true", help="plant stranger faults, such as an extra np.abs"
     )
     parser.add_argument("--each", type=int, default=40, help="wrong gradients for each program")
     parser.add_argument("--seed", type=int, default=0)

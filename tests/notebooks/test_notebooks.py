@@ -24,6 +24,7 @@ assert np.allclose(unit_by_unit, three.gradient_matrices()[0], atol=1e-12)
 """,
     "4_find_the_bug": """
 assert (found.layer, found.mistake) == (1, "slope_argument")
+assert located.lines[0] == found.lines[0] == 29 and "sigmoid_slope(activations[layer])" in str(located)
 assert fixed_losses[-1] < losses[-1] < losses[0] and report.compared > 0
 """,
     "5_vanishing_gradients": """

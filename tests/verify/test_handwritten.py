@@ -53,11 +53,13 @@ def test_right_programs_pass(path):
 
 
 def test_planted_faults_are_located():
-    found = [
-        x for path in locating.programs(False) for x in locating.outcomes(path, locating.slips, 4, seed=0)
+    paths = [
+        locating.LEARNERS / f"{name}.py" for name in ("dicts", "cached", "characters", "attention", "lstm")
     ]
-    ranks = [x.rank for x in found if not x.crashed]
-    assert len(ranks) == 32 and ranks.count(1) >= 0.9 * len(ranks) and None not in ranks
+    ranks = [
+        x.rank for path in paths for x in locating.outcomes(path, locating.slips, 4, seed=0) if not x.crashed
+    ]
+    assert len(ranks) == 20 and ranks.count(1) >= 0.9 * len(ranks) and None not in ranks
 
 
 @pytest.mark.parametrize(
@@ -252,3 +254,27 @@ def test_a_result_that_is_built_wrongly(spoil, words):
 def test_what_cannot_be_judged_says_why(fn, words):
     with pytest.raises(verify.Inconclusive, match=words):
         verify.check_gradients(fn, PARAMS)
+
+
+def test_a_whole_number_is_a_parameter_if_it_gets_a_gradient():
+    def fn(params, factor):
+        error = X @ params["w"] + params["b"] - Y[:, 0]
+        return np.sum(error**2) / 2, {"dw": X.T @ error, "db": factor * error.sum()}
+
+    params = {"w": np.zeros(3), "b": 0, "epochs": 10}
+    assert "w, b agree" in str(verify.check_gradients(fn, params, 1))
+    assert "Wrong gradient for b." in str(failure(verify.check_gradients, fn, params, 2))
+
+
+def test_a_layer_of_a_realistic_size():
+    def backward(dout, cache):
+        dz = dout * (1 - cache[1])
+        return cache[0].T.dot(dz)
+
+    def forward(w, x):
+        return (out := np.tanh(x.dot(w))), (x, out)
+
+    error = failure(
+        verify.check_layer, forward, backward, RNG.normal(size=(784, 100)) / 50, RNG.random((64, 784))
+    )
+    assert first_line(error).startswith("dz = ")

@@ -5,6 +5,7 @@ import inspect
 import io
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from ..engine.containers import leaves, rebuild
 from ..ops import Function
 from .locating import crash_leads, diagnose
-from .nesting import Malformed, aligned, by_input, is_numeric, returned
+from .nesting import ABSENT, Malformed, aligned, by_input, is_numeric, returned
 from .point import Array, is_float
 from .report import GradientError, Inconclusive, Report
 from .subjects import named_leaves
@@ -39,6 +40,15 @@ def check_gradients(fn: Function, params: Any, *args: Any, reveal: bool = True, 
     if isinstance(params, dict):
         names = [name for key, branch in params.items() for name, _ in named_leaves(str(key), branch)]
     chosen = [isinstance(x, float) or (hasattr(x, "__array__") and is_numeric(x)) for x in leaves(params)]
+    if any(type(x) is int for x in leaves(params)):  # b = 0 is a parameter if the code gives its gradient
+        with (
+            suppress(Exception),
+            redirect_stdout(io.StringIO()),
+        ):  # an error is reported when it happens again
+            grads = run(*copy.deepcopy((params, args)))[1]
+            chosen = [
+                c or (type(x) is int and g is not ABSENT) for c, x, g in zip(chosen, leaves(params), grads)
+            ]
     return Program(run, params, args, names, chosen).check(reveal, np.random.default_rng(rng))
 
 
@@ -79,8 +89,9 @@ def check_layer(
         i in claimed and isinstance(x, float) | is_float(x) for i, y in enumerate(inputs) for x in leaves(y)
     ]
     unchecked = [titles[i] for i, x in enumerate(inputs) if is_float(x) and i not in claimed]
+    report = Program(run, inputs, None, names, chosen).check(reveal, rng)
     note = f" backward returns no gradient for {', '.join(unchecked)}." * bool(unchecked)
-    return Program(run, inputs, None, names, chosen).check(reveal, rng, note)
+    return replace(report, summary=report.summary + note, unchecked=tuple(unchecked))
 
 
 _NO_CACHE = object()
@@ -159,7 +170,7 @@ class Program:
             raise GradientError(message, (self.tree,), lines=found.lines) from error
 
     @np.errstate(all="ignore")
-    def check(self, reveal: bool, rng: np.random.Generator, note: str = "") -> Report:
+    def check(self, reveal: bool, rng: np.random.Generator) -> Report:
         self.attempt(reveal)
         try:
             # Zero biases and tiny weights hide mistakes, so a more ordinary point nearby is tried as well.
@@ -181,7 +192,7 @@ class Program:
                     f"The gradient of {name} could not be compared: the loss is not smooth here, or its slope is "
                     "lost in rounding. Try small random parameters, and float64."
                 )
-        summary = f"Passed: the gradients of {', '.join(self.names)} agree with numerical ones.{note}"
+        summary = f"Passed: the gradients of {', '.join(self.names)} agree with numerical ones."
         return Report(summary, compared, skipped, len(points))
 
     def _error(self, params: list[Array], verdicts: list[Verdict], reveal: bool) -> GradientError:

@@ -10,6 +10,8 @@ from ..engine.containers import leaves, rebuild
 from .point import BadGradients, Inputs, Subject, is_float
 from .subjects import named_leaves
 
+ABSENT = object()  # in place of the gradient of a setting, such as a size, that has none
+
 
 class Malformed(BadGradients):
     """The user's function returned something other than a gradient for each parameter."""
@@ -43,13 +45,13 @@ def aligned(params: Any, grads: Any, name: str) -> Iterator[Any]:
         for key, branch in params.items():
             if (found := _key_for(key, grads)) is not None:
                 yield from aligned(branch, grads[found], f"{name}[{found!r}]")
-            elif any(isinstance(x, np.ndarray) for x in leaves(branch)):
+            elif any(isinstance(x, np.ndarray | float) for x in leaves(branch)):
                 raise Malformed(
                     f"{name} has no key {key!r} or 'd{key}'; it has {list(grads)}. "
                     "Pass whatever needs no gradient as a further argument."
                 )
             else:
-                yield from leaves(branch)
+                yield from (ABSENT for _ in leaves(branch))
     elif isinstance(params, list | tuple):
         if not isinstance(grads, list | tuple | np.ndarray) or len(grads) != len(params):
             raise Malformed(

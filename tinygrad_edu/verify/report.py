@@ -27,6 +27,8 @@ class Report:
     """From `check_backprop`: the loss that the code differentiates."""
     difference: float | None = None
     """From `against_delta`: the largest difference."""
+    unchecked: tuple[str, ...] = ()
+    """From `check_layer`: the float arrays for which `backward` returns no gradient."""
 
     def __repr__(self) -> str:
         return self.summary

@@ -78,7 +78,7 @@ def diagnose(run: Run, params: list[Array], names: Sequence[str], is_wrong: Sequ
         wanted = [recorder.tape.read(x) for x in inputs]
         with recorder.running():
             loss, grads = run(lambda tree: _watching(recorder, tree), inputs)
-        loss, *results = (recorder.tape.read(_array(x)) for x in (loss, *grads))
+        loss, *results = map(recorder.step_of, (loss, *grads))
         for step, name in zip(wanted, names):
             step.name = step.name or name
         truth = Truth(recorder.tape.steps, loss, wanted)
@@ -103,10 +103,6 @@ def _is_whole(run: Run, params: list[Array], grads: list[Array]) -> bool:
         if abs(np.sum(up - down) / (2 * h) - claimed) < 0.003 * length:
             return True
     return False
-
-
-def _array(x: Any) -> Any:
-    return x if isinstance(x, np.ndarray) else np.array(x, float)
 
 
 def _watching(recorder: Recorder, tree: Any) -> Any:

@@ -1,15 +1,12 @@
 """Run the user's code on arrays that write every NumPy call on a tape, with its line and its variable's name."""
 
 import linecache
-import math
-import operator
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from types import FrameType, ModuleType
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,12 +14,13 @@ import numpy as np
 from ...engine.containers import leaves, map_leaves
 from ...ops import Function
 from .tape import Place, Step, Tape, alias
+from .watched import Watched, WatchedFloat, active, one_of, plain, returning, stand_in
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _STANDARD = os.path.dirname(os.__file__)
 _LIBRARIES = (_PACKAGE + os.sep, os.path.dirname(np.__file__) + os.sep, _STANDARD + os.sep, "<frozen")
 _TARGET = re.compile(r"\s*([\w.]+(?:\[[^=]*\])?)\s*[-+*/]?=[^=]")
-_active: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
+_STORED = re.compile(r"[^=#]*[.\[][^=#]*= *(\w+) *(?:#.*)?")  # grads["W"] = dW, or self.dW = dW
 
 
 def is_users(file: str) -> bool:
@@ -35,118 +33,6 @@ def source(place: Place) -> str:
     return linecache.getline(*place).strip()
 
 
-def _plain(x: Any) -> Any:
-    return np.asarray(x) if isinstance(x, Watched) else x
-
-
-def call(function: Function, /, *args: Any, **options: Any) -> Any:
-    """Call one of NumPy's functions, and record the call if a recorder is running."""
-    recorder = _active.get()
-    if recorder is None:
-        return function(*map_leaves(_plain, args), **map_leaves(_plain, options))
-    with recorder.paused():
-        return recorder.record(function, args, options)
-
-
-def _method(name: str) -> Function:
-    def function(x: Any, *args: Any, **options: Any) -> Any:
-        return getattr(x, name)(*args, **options)
-
-    function.__name__ = name
-    return function
-
-
-def _recorded(function: Function) -> Function:
-    return lambda *args, **options: call(function, *args, **options)
-
-
-def _after(function: Function) -> Function:
-    """A function that writes to its first argument, as `np.add.at` does, turned into one that returns it."""
-
-    def on_a_copy(x: Any, *args: Any, **options: Any) -> Any:
-        function(x := x.copy(), *args, **options)
-        return x
-
-    return on_a_copy
-
-
-def _item(function: Function, i: int) -> Function:
-    return lambda *args, **options: function(*args, **options)[i]
-
-
-class Watched(np.ndarray[Any, Any]):
-    """An array that reports what is done with it. With no axes, it stands in for a number."""
-
-    __array_priority__ = 1.0  # the product of a plain array and this one is of this class
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return call(function, *args, **options)
-
-    def __array_finalize__(self, parent: Any) -> None:
-        if (recorder := _active.get()) and recorder.product:
-            recorder.product[1:] = parent, self
-
-    def __getitem__(self, key: Any) -> Any:
-        return call(operator.getitem, self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if (recorder := _active.get()) is None:
-            return super().__setitem__(key, value)
-        with recorder.paused():
-            return recorder.tape.write(self, key, value)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(float(self), digits)
-
-    def item(self, *args: Any) -> Any:
-        return self.reshape(()).copy() if _active.get() and not args else super().item(*args)
-
-    T = property(lambda self: call(np.transpose, self))
-    mT = property(lambda self: call(np.matrix_transpose, self))
-
-
-_METHODS = "astype clip copy cumsum diagonal dot fill flatten max mean min prod ravel repeat reshape squeeze"
-for _name in f"{_METHODS} std sum swapaxes take trace transpose var argmax argmin".split():
-    setattr(Watched, _name, _recorded(_method(_name)))
-
-
-class _LikeFloat(type):
-    def __instancecheck__(cls, x: Any) -> bool:
-        return isinstance(x, float)
-
-    def __call__(cls, x: Any = 0.0) -> Any:
-        return x.item() if isinstance(x, Watched) and x.dtype.kind == "f" else float(x)
-
-
-class _Float(metaclass=_LikeFloat):
-    """Stands in for `float`, so that `float(loss)` stays on the tape."""
-
-    dtype = np.dtype(float)  # for astype(float)
-
-
-class _Module:
-    """Stands in for `np` or `math`, so that `np.zeros(3)` and `math.log(p)` are recorded too."""
-
-    def __init__(self, module: ModuleType) -> None:
-        self.__module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self.__module, name))
-
-
-def _stand_in(x: Any) -> Any:
-    if x is np or x is math:
-        return _Module(x)
-    if x is np.vectorize:
-        return lambda *args, **options: _recorded(np.vectorize(*args, **options))
-    if type(x) is type(np.sum) or type(x) is type(np.zeros) or type(x) is type(np.ones):
-        return _recorded(x) if x.__module__ in ("numpy", "math") else x
-    return _recorded(x) if isinstance(x, np.vectorize) else x
-
-
 class Recorder:
     """Fills a tape. It follows the code as a debugger does, to learn the lines and the names."""
 
@@ -157,6 +43,7 @@ class Recorder:
         self.count = 0
         self.operands: list[Step] = []  # of the call that is under way, or that raised an error
         self.product: list[Any] = []  # see `_on_builtin`
+        self.stores: dict[int, list[Place]] = {}  # the lines that put an array in a dict, a list or an object
         self._replaced: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
 
     def watch(self, x: Any) -> Any:
@@ -164,6 +51,14 @@ class Recorder:
         if type(x) is not np.ndarray:
             return x
         return self._result(self.tape.add(None, (), {}, x), x)
+
+    def step_of(self, result: Any) -> Step:
+        """The step of something that the code returned. The lines that only stored it may have picked the wrong one."""
+        step: Step = self.tape.read(result if isinstance(result, np.ndarray) else np.array(result, float))
+        for place in dict.fromkeys(self.stores.get(id(result), [])):
+            step = self.tape.add(alias, (step,), {}, step.value)
+            step.places, step.site, step.statement = (place,), place, -step.order
+        return step
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -173,7 +68,7 @@ class Recorder:
                 yield
         finally:
             for names, originals in self._replaced.values():
-                if names.get("float") is _Float:
+                if names.get("float") is WatchedFloat:
                     del names["float"]
                 names.update(originals)
 
@@ -182,7 +77,7 @@ class Recorder:
 
     @contextmanager
     def _hooked(self, recorder: "Recorder | None", trace: Any, profile: Any) -> Iterator[None]:
-        before, token = (sys.gettrace(), sys.getprofile()), _active.set(recorder)
+        before, token = (sys.gettrace(), sys.getprofile()), active.set(recorder)
         sys.settrace(trace)
         sys.setprofile(profile)
         try:
@@ -190,23 +85,23 @@ class Recorder:
         finally:
             sys.settrace(before[0])
             sys.setprofile(before[1])
-            _active.reset(token)
+            active.reset(token)
 
     def record(self, function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
         tape, (out, *_) = self.tape, leaves(options.pop("out", None)) or [None]
         steps, named = map_leaves(tape.read, args), options and map_leaves(tape.read, options)
         self.operands = [x for x in leaves(steps) if type(x) is Step]
-        result = function(*map_leaves(_plain, args), **map_leaves(_plain, options))
+        result = function(*map_leaves(plain, args), **map_leaves(plain, options))
         self.operands = []
         if result is None and args and isinstance(args[0], np.ndarray):
             value = np.array(args[0])
-            return tape.write(args[0], ..., value, tape.add(_after(function), steps, named, value))
+            return tape.write(args[0], ..., value, tape.add(returning(function), steps, named, value))
         if out is not None and out.ndim:  # `a += b`. A number is not written to, but replaced
             tape.write(out, ..., result, tape.add(function, steps, named, result))
             return out
         if isinstance(result, list | tuple) and all(type(x) is np.ndarray for x in result):
             return type(result)(
-                self._result(tape.add(_item(function, i), steps, named, x), x) for i, x in enumerate(result)
+                self._result(tape.add(one_of(function, i), steps, named, x), x) for i, x in enumerate(result)
             )
         is_number = isinstance(result, float | np.floating) and any(type(x) is Step for x in leaves(steps))
         if is_number or (type(result) is np.ndarray and result.dtype.kind in "fiub"):
@@ -238,10 +133,10 @@ class Recorder:
         if not is_users(frame.f_code.co_filename):
             return None
         if id(names := frame.f_globals) not in self._replaced:
-            stand_ins = {name: new for name, x in names.items() if (new := _stand_in(x)) is not x}
+            stand_ins = {name: new for name, x in names.items() if (new := stand_in(x)) is not x}
             self._replaced[id(names)] = names, {name: names[name] for name in stand_ins}
             names.update(stand_ins)
-            names.setdefault("float", _Float)
+            names.setdefault("float", WatchedFloat)
         return _Call(self, frame).on_line
 
 
@@ -284,6 +179,8 @@ class _Call:
         if made and (target := _TARGET.match(source(place))):
             made[-1].name = target[1]
             made[-1].names.add(target[1].removeprefix("self.").split("[")[0])
+        if not made and (stored := _STORED.fullmatch(source(place))) and tape.known(variables.get(stored[1])):
+            self.recorder.stores.setdefault(id(variables[stored[1]]), []).append(place)
         bound = {name: x for name, x in variables.items() if x is not self.variables.get(name)}
         for name, x in bound.items():
             if step := tape.known(x):
@@ -291,7 +188,7 @@ class _Call:
                 from_helper = step.order >= self.start and len(step.places) > len(self.recorder.frames)
                 if (renamed or from_helper) and name not in frame.f_code.co_freevars:
                     variables[name] = self._pass_on(x, name, place)
-                    step = tape.read(variables[name])
+                    tape.note_renaming(x, step := tape.read(variables[name]))
                 step.name = name if step.order >= self.start or not step.name else step.name
                 step.names.add(name)
         self.recorder.count += 1

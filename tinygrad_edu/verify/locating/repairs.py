@@ -2,33 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.containers import map_leaves
-from ...ops import Function
 from ..point import Array, is_float
+from .changes import PRODUCTS, Change, Values, edits, name_of_call, rescaling, swapped, times, title
 from .suspects import Suspects
 from .tape import Place, Step, alias, ancestors, put
 from .truth import RTOL, Match
 
 BUDGET = 150_000  # steps replayed in all, which takes under a second
-
-Values: TypeAlias = Callable[[Step], Any]
-Change: TypeAlias = Callable[[Step, Values], Any]  # computes a step in another way
-
-_PRODUCTS = ("matmul", "dot")
-_OPERATORS: dict[str, list[tuple[Function, str]]] = {
-    "add": [(np.subtract, "a + should be a −"), (np.multiply, "a + should be a *")],
-    "subtract": [(np.add, "a − should be a +")],
-    "multiply": [(np.divide, "a * should be a /"), (np.matmul, "a * should be a matrix product, @")],
-    "divide": [(np.multiply, "a / should be a *")],
-    **{name: [(np.multiply, "a matrix product should be *, entry by entry")] for name in _PRODUCTS},
-    **{name: [(np.less, "a comparison is the wrong way round")] for name in ("greater", "greater_equal")},
-    **{name: [(np.greater, "a comparison is the wrong way round")] for name in ("less", "less_equal")},
-}
 
 
 class Repair(NamedTuple):
@@ -60,25 +44,32 @@ class Workshop:
                 if self.budget < 0:
                     break
                 values = self.replay(repair.steps, repair.change)
-                if (wrong := self.wrong_in(values)) < self.wrong:
-                    # A later line can often make up for an earlier one. A missing step, though, belongs late.
-                    first = repair.steps[0]
-                    order = (
-                        -first.order
-                        if repair.mistake.startswith("missing")
-                        else list(self.lines).index(repair.place)
-                    )
-                    key = (
-                        len(wrong),
-                        self._oddness_with(values),
-                        order,
-                    )
+                if (wrong := self.wrong_in(values)) < self.wrong and not self._spoils(repair, values):
+                    key = len(wrong), self._oddness_with(values) + _handicap(repair), self._turn(repair)
                     if repair.place not in found or key[:2] < found[repair.place][0][:2]:
                         found[repair.place] = key, repair
         self.rivals = [
             place for place in sorted(found, key=lambda place: found[place][0]) if not found[place][0][0]
         ]
         return min(found.values(), key=lambda pair: pair[0])[1] if found else None
+
+    def _turn(self, repair: Repair) -> int:
+        """Breaks ties: a missing step belongs on the last line that could take it, and all else on the best suspect."""
+        is_missing = repair.mistake.startswith("missing")
+        return -repair.steps[0].order if is_missing else list(self.lines).index(repair.place)
+
+    def _spoils(self, repair: Repair, values: dict[Step, Array]) -> bool:
+        """Whether it makes a right line wrong, so as to cancel a fault in another."""
+        suspects = self.suspects
+        results = [x for x in suspects.by_line[repair.place] if x in suspects.outputs and x in values][:3]
+        return (
+            bool(results)
+            and all(
+                self.truth.matches(x.value) and x.value.size > 1 and not self.truth.matches(values[x])
+                for x in results
+            )
+            and not any(x in suspects.misnamed for x in results)
+        )
 
     def _oddness_with(self, values: dict[Step, Array]) -> float:
         before = {step: step.value for step in values}
@@ -132,13 +123,17 @@ class Workshop:
         sites = [(place, steps) for place in self.lines for steps in self._sites(place)]
         factors: list[float] = []
         for place, steps in sites:
-            factor = self._factor(steps) if is_float(steps[0].value) else None
+            factor = (
+                self._factor(steps)
+                if is_float(steps[0].value) and name_of_call(steps[0]) != "getitem"
+                else None
+            )
             if factor is not None and not np.isclose(factor, factors, rtol=1e-3).any():
                 factors.append(factor)  # it could belong on any line of a chain
                 yield from (
-                    Repair(at, site, *_rescaling(factor)) for at, site in [(place, steps), *sites[:40]]
+                    Repair(at, site, *rescaling(factor)) for at, site in [(place, steps), *sites[:40]]
                 )
-            for found in (*self._completed(steps), *_edits(steps[0])):
+            for found in (*self._completed(steps), *edits(steps[0])):
                 yield Repair(place, steps, *found)
 
     def _completed(self, steps: list[Step]) -> Iterator[tuple[Change, str, str]]:
@@ -195,7 +190,7 @@ class Workshop:
             parents = [x for x in step.parents if x in grads]
             if (
                 not parents
-                or _name(step) in _PRODUCTS
+                or name_of_call(step) in PRODUCTS
                 or any(x.value.shape != step.value.shape for x in parents)
             ):
                 break
@@ -211,7 +206,7 @@ class Workshop:
         step, goal = min((self.goals[i] for i in self.wrong), key=lambda pair: pair[0].order)
         a, b, miss_a = 1.0, -1.0, step.value - goal if step.value.shape == goal.shape else None
         for _ in range(8):
-            value = self.replay(steps, _times(b)).get(step) if self.budget > 0 else None
+            value = self.replay(steps, times(b)).get(step) if self.budget > 0 else None
             if miss_a is None or value is None or value.shape != goal.shape:
                 break
             miss_b = value - goal
@@ -240,101 +235,26 @@ class Workshop:
                     for x in step.parents
                     if x.places[:1] != (place,) or x.statement != first.statement
                 ):
+                    if self.suspects.is_unexplained(old):
+                        continue  # that would only step round the line that made it
                     others = [
                         x
                         for x in known.values()
-                        if x.name
+                        if title(x)
                         and x.value.shape == old.value.shape
                         and x.order < first.order
                         and x is not old
                     ]
                     for new in sorted(others, key=lambda x: (abs(x.order - old.order), x.order))[:8]:
-                        cause = f"the wrong value is used. {old.name or 'One of them'} should be "
-                        cause += "that of another layer or step." if new.name == old.name else f"{new.name}."
-                        yield Repair(place, steps, _swapped(old, new, known), "wrong_value", cause)
+                        this, that = title(old) or "One argument", title(new)
+                        other = "that of another layer or step" if this == that else that
+                        cause = f"the wrong value is used. {this} should be {other}."
+                        yield Repair(place, steps, swapped(old, new, known), "wrong_value", cause)
 
 
-def _rescaling(factor: float) -> tuple[Change, str, str]:
-    if abs(factor + 1) < 1e-3:
-        return _times(factor), "sign", "a sign is flipped."
-    if abs(factor) < 1e-5:
-        return _times(factor), "extra_term", "a term does not belong here."
-    size = f"{1 / factor:.4g} times too large" if abs(factor) < 1 else f"{factor:.4g} times too small"
-    return _times(factor), "constant_factor", f"a constant factor. A value here is {size}."
-
-
-def _name(step: Step) -> str:
-    return getattr(step.function, "__name__", "")
-
-
-def _times(factor: float) -> Change:
-    return lambda step, value_of: factor * step.run(value_of)
-
-
-def _swapped(old: Step, new: Step, by_order: dict[int, Step]) -> Change:
-    """In a loop, each pass takes the value that lies as far from its own as `new` does from `old`."""
-
-    def other(x: Step) -> Step:
-        alike = x is old or (x.site is not None and x.site == old.site)
-        return by_order.get(x.order + new.order - old.order, x) if alike else x
-
-    return lambda step, value_of: step.run(lambda x: value_of(other(x)))
-
-
-def _calling(function: Callable[..., Any]) -> Change:
-    """Make the step's call through `function(original, *args, **options)`."""
-
-    def change(step: Step, value_of: Values) -> Any:
-        args, options = map_leaves(lambda x: value_of(x) if type(x) is Step else x, (step.args, step.options))
-        return function(step.function, *args, **options)
-
-    return change
-
-
-def _accumulate(_: Function, whole: Array, positions: Array, key: Any, value: Any) -> Array:
-    flat = whole.flatten()
-    np.add.at(flat, positions[key], value)
-    return flat.reshape(whole.shape)
-
-
-def _add_at(step: Step, value_of: Values) -> Any:
-    """`x[key] += v` as np.add.at(x, key, v)."""
-    return _calling(_accumulate)(replace(step, args=(*step.args[:-1], step.args[-1].args[1])), value_of)
-
-
-def _edits(step: Step) -> Iterator[tuple[Change, str, str]]:
-    """Slips of a character or two in one call."""
-    name = _name(step)
-    if step.function is put:
-        if (
-            type(added := step.args[-1]) is Step
-            and added.function is np.add
-            and added.statement == step.statement
-        ):
-            yield (
-                _add_at,
-                "missing_branch",
-                "an index is repeated, and += counts it only once. Use np.add.at.",
-            )
-        else:
-            cause = "entries are overwritten. Use +=, so that the parts add up."
-            yield _calling(_accumulate), "missing_branch", cause
-        return
-    cause = "a transpose is missing, or is one too many."
-    if step.value.ndim > 1:
-        yield _calling(lambda f, *args, **options: f(*args, **options).mT), "transpose", cause
-    if name in _PRODUCTS:
-        for left, right in ((np.matrix_transpose, alias), (alias, np.matrix_transpose)):
-            yield _calling(lambda f, a, b, left=left, right=right: f(left(a), right(b))), "transpose", cause
-        cause = "the two factors of a matrix product are in the wrong order."
-        yield _calling(lambda f, a, b: f(b, a)), "transpose", cause
-    for function, cause in _OPERATORS.get(name, []):
-        yield _calling(lambda _, a, b, function=function: function(a, b)), "operator", f"{cause}."
-    if name in ("add", "subtract", "multiply", "divide") and len(step.parents) == 2:
-        for i in (0, 1):
-            change = _calling(lambda _, *args, i=i: args[i])
-            yield change, "extra_term", "a term or a factor does not belong here."
-    if name in ("sum", "mean") and step.parents:
-        cause = "a sum runs over the wrong axis, or keeps the wrong axes. Check axis= and keepdims=."
-        for axis, keep in ((a, k) for a in range(step.parents[0].value.ndim) for k in (False, True)):
-            yield _calling(lambda f, x, *_, a=axis, k=keep, **__: f(x, a, keepdims=k)), "axis", cause
+def _handicap(repair: Repair) -> float:
+    """A wrong value is likelier to come from the caller than from a helper, and a factor from a line that computes."""
+    step = repair.steps[0]
+    if repair.mistake == "wrong_value":
+        return 0.1 * (len(step.places) - 1)
+    return 0.25 * (step.function is alias and repair.mistake in ("sign", "constant_factor"))

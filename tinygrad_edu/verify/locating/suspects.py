@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..point import is_float, largest
+from ..point import largest
 from .tape import Place, Step, alias, ancestors, put, take
 from .truth import Match, Truth
 
@@ -27,6 +27,7 @@ class Suspects:
         self.misnamed: set[Step] = set()  # called dz, though it is not the gradient of z
         for step in self.steps:
             self._match(step)
+        self._nearly: dict[Step, bool] = {}
         self.slope = cache(self._slope)
 
         self.feeds: dict[Step, set[Step]] = defaultdict(set)
@@ -41,25 +42,51 @@ class Suspects:
         self.exact = _contributors(x for x, match in self.matched.items() if _near(match.factor, 1))
         self.outputs = {x for step in self.steps for x in step.parents if x.statement != step.statement}
         self.outputs.update(wrong + right)
+        # Arrays that were filled or added up, as they are when the rest of the code first takes them whole.
+        self.totals = {
+            x
+            for step in self.steps
+            if not (_is_partial(step) or step.function in (operator.getitem, take, alias))
+            for x in step.parents
+            if _is_partial(x) and x.statement != step.statement and x.site != step.site
+        }
+        self.forward_sites = {
+            x.site for x in [*truth.forward, *filter(truth.original, self.steps)] if x.function is not alias
+        }
         self.by_line: dict[Place, list[Step]] = defaultdict(list)
         for step in self.steps:
             if step.places and step not in truth.forward:
                 self.by_line[step.places[0]].append(step)
 
     def _match(self, step: Step) -> None:
-        sources = [x if x in self.matched else self.last_right.get(x) for x in step.parents]
-        if known := [x for x in sources if x]:
+        if (
+            step in self.truth.forward
+        ):  # of these, only dout and an error such as ŷ − y are meant as gradients
+            if step.function not in (None, np.subtract):
+                return
+        elif known := [y for x in step.parents if (y := x if x in self.matched else self.last_right.get(x))]:
             self.last_right[step] = max(known, key=lambda x: x.order)
         factor = self.factor_before(step)
         found = self.truth.matches(step.value, factor)
-        if not found and step in self.last_right and step.function is not put:
-            found = self.truth.piece(step.value, factor)
-        meant = (name := _GRADIENT.fullmatch(step.name.split("[")[0])) and (name[1] or name[2])
-        if found:
-            self.matched[step] = max(
-                found,
-                key=lambda m: (meant in m.step.names, m.step is not step, m.is_whole, bool(m.step.name)),
+        if step.function is alias and step.parents[0] not in self.matched and step not in self.last_right:
+            found = []  # data that is only passed on, and is like a gradient by chance
+        elif step.function is None:
+            found = [match for match in found if _near(match.factor, 1)]
+        elif not found and step.function is not put:
+            found = self.truth.piece(step.value, factor) if step in self.last_right else []
+        meant = (name := _GRADIENT.fullmatch(_variable(step))) and (name[1] or name[2])
+
+        def fit(m: Match) -> tuple[bool, ...]:
+            return (
+                meant in m.step.names,
+                _near(m.factor, 1),
+                m.step is not step,
+                m.is_whole,
+                bool(m.step.name),
             )
+
+        if found:
+            self.matched[step] = max(found, key=fit)
         if meant in self.truth.names and not any(meant in match.step.names for match in found):
             self.misnamed.add(step)
 
@@ -88,13 +115,15 @@ class Suspects:
         """Whether a value is no true gradient and no slope, and leads to none."""
         if step in self.matched or step.function is None or step in self.feeds_right:
             return False
+        if step in self.totals and step not in self.cleared:
+            return True
         if step.function is put:
             return step not in self.cleared and (
                 type(x := step.args[-1]) is not Step or self.is_unexplained(x)
             )
-        if step.function is np.add and len(step.parents) == 2 and step.parents[0].site == step.site:
+        if _is_running_total(step):
             return self.is_unexplained(step.parents[1])  # a running total is as good as its terms
-        if is_float(step.value) and not step.value.any() and step.statement and _is_blank(step):
+        if _is_blank(step) or self._is_nearly(step) or self.truth.may_be_zero(step.value):
             return False
         if self.truth.original(step):  # a copy may be made to be edited, as in dscores = probs.copy()
             return step in self.misnamed and not any(
@@ -104,21 +133,33 @@ class Suspects:
             return self._stays_misnamed(step)
         if step in self.last_right or step in self.misnamed:
             return True
-        if len(step.parents) == 1 and np.isin(step.value, step.parents[0].value).all():  # only rearranged
+        is_flipped = step.function is operator.getitem and step.value.shape == step.parents[0].value.shape
+        if (
+            len(step.parents) == 1 and not is_flipped and np.isin(step.value, step.parents[0].value).all()
+        ):  # only rearranged
             return self.is_unexplained(step.parents[0])
         return bool(step.parents) and not self.slope(step)
 
+    def _is_nearly(self, step: Step) -> bool:
+        """Whether it lacks only a factor for each row, such as 1/σ, that a short formula applies at the end."""
+        if step not in self._nearly:
+            self._nearly[step] = step in self.last_right and self.truth.matches_by_rows(step.value)
+        return self._nearly[step]
+
     def _stays_misnamed(self, step: Step) -> bool:
         """Whether it is called dz, though neither it nor any later dz is the gradient of z."""
-        return step in self.misnamed and not any(
-            x.name == step.name for x in self.matched if x.order > step.order
-        )
+        later = (x for x in self.matched if x.order > step.order and x not in self.misnamed)
+        return step in self.misnamed and _variable(step) not in map(_variable, later)
 
     def oddness(self, step: Step) -> float:
         """How little a statement's result looks like a step of a right backward pass."""
+        if step not in self.matched and step.function is put and type(step.args[-1]) is Step:
+            return self.oddness(step.args[-1])
+        if step not in self.matched and _is_running_total(step):
+            return self.oddness(step.parents[1])
         if step not in self.matched and (step in self.last_right or self.is_unexplained(step)):
-            return 2
-        jump = self.jump(step) if step.function is not alias else 1.0
+            return 2 if not self._is_nearly(step) else 0.75
+        jump = self.jump(step) if step in self.matched or step.function is not alias else 1.0
         is_size = any(_near(jump, n) or _near(1 / jump, n) for n in self.truth.sizes)
         return (step in self.misnamed) + (0 if _near(jump, 1) else 0.5 if is_size else 1 + (jump < 0) / 2)
 
@@ -143,22 +184,66 @@ class Suspects:
         if not feeding:
             return ()
         alone = [step for step in feeding if step not in self.feeds_right]
-        reach = len(set().union(*(self.feeds[step] for step in alone)))
         outputs = [step for step in alone or feeding if step in self.outputs] or feeding
-        for step in outputs:
-            strays = step in self.last_right and (step not in self.exact or self._stays_misnamed(step))
-            if self.is_unexplained(step) or (strays and step in self.matched and self.oddness(step) >= 1):
-                passes_it_on = step.function is alias and self.is_unexplained(step.parents[0])
-                return -reach, 2 * passes_it_on, step.order, step
+
+        def reach(some: list[Step]) -> int:
+            return len(set().union(*(self.feeds[step] for step in some if step not in self.feeds_right)))
+
+        odd = [step for step in outputs if self._is_at_fault(step)]
+        # A helper such as sigmoid that also serves the forward pass is right, and was given the wrong argument.
+        if odd and odd[0] not in self.last_right and odd[0].site in self.forward_sites:
+            return -reach(outputs), 4, 0, odd[0]
+        if odd:
+            sites = {step.site for step in odd}
+            return -reach([step for step in outputs if step.site in sites]), 0, odd[0].order, odd[0]
         # The line may be right as far as it goes, and stop short. Then it is the last one that is right.
-        if gradients := [step for step in outputs if step in self.matched or step in self.last_right]:
-            last = ([step for step in gradients if step in self.matched] or gradients)[-1]
-            return -reach, 1, -last.order, last
-        return (0 if _is_blank(outputs[-1]) else -reach), 3, -outputs[0].order, outputs[0]
+        if gradients := [step for step in outputs if step in self.last_right or step in self.matched]:
+            sound = [step for step in gradients if not self.is_unexplained(step)]
+            return (
+                -reach(gradients),
+                1 if sound else 3,
+                -(sound or gradients)[-1].order,
+                (sound or gradients)[-1],
+            )
+        return (0 if _is_blank(outputs[-1]) else -reach(outputs)), 2, -outputs[0].order, outputs[0]
+
+    def _is_at_fault(self, step: Step) -> bool:
+        if (
+            step.function is alias
+            and step not in self.last_right
+            and step not in self.matched
+            and step not in self.cleared
+        ):
+            names = [name[1] or name[2] for name in map(_GRADIENT.fullmatch, step.names) if name]
+            if not step.name and step.value.any() and not self.truth.names.isdisjoint(names):
+                return True  # a helper wants a gradient as this argument, and is given something else
+        if step.function is alias and self.is_unexplained(step.parents[0]):
+            return (
+                step.parents[0].statement == step.statement
+            )  # or else it only passes on another line's fault
+        if step in self.matched and step in self.last_right:  # a true gradient, but perhaps the wrong one
+            return (step not in self.exact or self._stays_misnamed(step)) and self.oddness(step) >= 1
+        return self.is_unexplained(step)
+
+
+def _variable(step: Step) -> str:
+    return step.name.split("[")[0]
 
 
 def _near(a: float, b: float) -> bool:
     return abs(a - b) < 1e-3 * abs(b)
+
+
+def _is_running_total(step: Step) -> bool:
+    if step.function is not np.add or len(step.parents) != 2:
+        return False
+    total = step.parents[0]
+    total = total.parents[0] if total.function in (operator.getitem, take) else total
+    return total.site == step.site or total.function is put or _is_blank(total)
+
+
+def _is_partial(step: Step) -> bool:
+    return step.function is put or _is_running_total(step)
 
 
 def _is_blank(step: Step) -> bool:

@@ -89,6 +89,7 @@ class Memory:
     def __init__(self, owner: Array, step: Step) -> None:
         self.owner, self.step = np.asarray(owner), step
         self.numbering: Array | None = None
+        self.renamed: Step | None = None  # the latest line that gave the whole array a new name
 
     def positions(self, view: Array) -> Array:
         """For each entry of a view, its flat index in the owner."""
@@ -141,6 +142,10 @@ class Tape:
         memory = self._memories.setdefault(id(owner), Memory(owner, step))
         self._seen[id(array)] = array, step, memory.step
 
+    def note_renaming(self, array: Array, step: Step) -> None:
+        """After `a = b`, the next write to that memory is taken to be one to `a`."""
+        self._memories[id(_owner(array))].renamed = step
+
     def owns(self, array: Array) -> bool:
         """Whether this is a view of an array on the tape."""
         return id(_owner(array)) in self._memories
@@ -172,6 +177,8 @@ class Tape:
         memory = self._memories[id(_owner(view))]
         steps = map_leaves(self.read, key), source or map_leaves(self.read, value)
         np.asarray(view)[key] = value
+        if memory.renamed and memory.renamed.parents[0] is memory.step:
+            memory.step = memory.renamed
         if source and memory.is_all(view) and source.value.shape == view.shape:
             memory.step = source
         else:

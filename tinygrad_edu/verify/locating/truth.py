@@ -57,6 +57,12 @@ class Truth:
         # Of a loop's values, the last will do: an array that is filled entry by entry ends up holding them all.
         arrays = {step.site or step: step for step in steps if step in self.grads and step.value.size > 1}
         self._sorted = [(step, np.sort(self.grads[step], axis=None)) for step in arrays.values()]
+        statistics: dict[Step, Array] = {}  # sums and means along an axis, and what is made from them alone
+        for step in (x for x in steps if x in varying and x.parents and x.value.size > 1):
+            is_reduced = getattr(step.function, "__name__", "") in ("sum", "mean", "var", "std", "norm")
+            if is_reduced or all(x in statistics for x in step.parents):
+                statistics[step] = step.value
+        self._statistics = [*statistics.values()][:20]
         by_size = defaultdict(list)
         for step, is_whole, g in known:
             if not _is_detail(step) and 0 < (length := float(np.linalg.norm(g))) < np.inf:
@@ -85,6 +91,20 @@ class Truth:
             found &= expected
         rows = np.flatnonzero(found & expected if (found & expected).any() else found)[:40]
         return [matches[i]._replace(factor=float(factors[i])) for i in rows]
+
+    def may_be_zero(self, value: Array) -> bool:
+        """Whether a value is zero, as some true gradient of its shape is."""
+        return not value.any() and any(g.shape == value.shape and not g.any() for g in self.grads.values())
+
+    def matches_by_rows(self, value: Array) -> bool:
+        """Whether a value is a true gradient once it is multiplied or divided by a statistic of the forward pass."""
+        for scale in self._statistics:
+            with suppress(ValueError):  # they do not broadcast
+                if (value * scale).shape == value.shape and (
+                    self.matches(value * scale) or self.matches(value / scale)
+                ):
+                    return True
+        return False
 
     def piece(self, value: Array, factor: float) -> list[Match]:
         """The gradient that a value is some entries of, as when the backward pass loops over the rows."""
@@ -117,7 +137,7 @@ def _pull(step: Step, parents: list[Step], g: Array) -> list[Array]:
     with suppress(Exception):
         return [np.asarray(part) for part in vjp(function, *values)[1](g)]
     if sum(x.size for x in values) > MAX_NUMERICAL:
-        raise NotImplementedError(f"{step.function} cannot be differentiated")
+        raise NotImplementedError(f"{getattr(step.function, '__name__', 'a call')} has no derivative rule")
     parts = [np.zeros(x.shape) for x in values]
     for x, part in zip(values, parts):
         for i in np.ndindex(x.shape):

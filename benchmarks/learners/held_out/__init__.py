@@ -1,0 +1,1 @@
+"""Programs that were written after the locator, and that it was not developed on."""
