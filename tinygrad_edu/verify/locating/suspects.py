@@ -27,6 +27,8 @@ class Suspects:
         self.misnamed: set[Step] = set()  # called dz, though it is not the gradient of z
         for step in self.steps:
             self._match(step)
+        self._last_well_named = {_variable(x): x.order for x in self.matched if x not in self.misnamed}
+        self._last_called = {name: step.order for step in self.steps for name in step.names}
         self._nearly: dict[Step, bool] = {}
         self.slope = cache(self._slope)
 
@@ -59,9 +61,8 @@ class Suspects:
                 self.by_line[step.places[0]].append(step)
 
     def _match(self, step: Step) -> None:
-        if (
-            step in self.truth.forward
-        ):  # of these, only dout and an error such as ŷ − y are meant as gradients
+        if step in self.truth.forward:
+            # Of these, only dout and an error such as ŷ − y are meant as gradients.
             if step.function not in (None, np.subtract):
                 return
         elif known := [y for x in step.parents if (y := x if x in self.matched else self.last_right.get(x))]:
@@ -126,18 +127,14 @@ class Suspects:
         if _is_blank(step) or self._is_nearly(step) or self.truth.may_be_zero(step.value):
             return False
         if self.truth.original(step):  # a copy may be made to be edited, as in dscores = probs.copy()
-            return step in self.misnamed and not any(
-                step.name in x.names for x in self.steps if x.order > step.order
-            )
+            return step in self.misnamed and self._last_called.get(step.name, -1) <= step.order
         if step in self.cleared:  # it may yet be right only by chance
             return self._stays_misnamed(step)
         if step in self.last_right or step in self.misnamed:
             return True
         is_flipped = step.function is operator.getitem and step.value.shape == step.parents[0].value.shape
-        if (
-            len(step.parents) == 1 and not is_flipped and np.isin(step.value, step.parents[0].value).all()
-        ):  # only rearranged
-            return self.is_unexplained(step.parents[0])
+        if len(step.parents) == 1 and not is_flipped and np.isin(step.value, step.parents[0].value).all():
+            return self.is_unexplained(step.parents[0])  # it is only rearranged
         return bool(step.parents) and not self.slope(step)
 
     def _is_nearly(self, step: Step) -> bool:
@@ -148,8 +145,7 @@ class Suspects:
 
     def _stays_misnamed(self, step: Step) -> bool:
         """Whether it is called dz, though neither it nor any later dz is the gradient of z."""
-        later = (x for x in self.matched if x.order > step.order and x not in self.misnamed)
-        return step in self.misnamed and _variable(step) not in map(_variable, later)
+        return step in self.misnamed and self._last_well_named.get(_variable(step), -1) <= step.order
 
     def oddness(self, step: Step) -> float:
         """How little a statement's result looks like a step of a right backward pass."""
@@ -179,7 +175,11 @@ class Suspects:
         return {place: keys[place][-1] for place in sorted(keys, key=lambda place: keys[place][:-1])}
 
     def _rank(self, steps: list[Step]) -> tuple[Any, ...]:
-        """Best is a line that reaches every wrong result and no right one, and is the first to go unexplained."""
+        """Best is a line that reaches every wrong result and no right one, and is the first to go unexplained.
+
+        The key is (−reach, tier, order). The tiers are: 0, at fault; 1, right so far; 2, carries no gradient;
+        3, only passes a fault on; 4, a helper that is right elsewhere.
+        """
         feeding = [step for step in steps if self.feeds[step]]
         if not feeding:
             return ()
@@ -199,12 +199,8 @@ class Suspects:
         # The line may be right as far as it goes, and stop short. Then it is the last one that is right.
         if gradients := [step for step in outputs if step in self.last_right or step in self.matched]:
             sound = [step for step in gradients if not self.is_unexplained(step)]
-            return (
-                -reach(gradients),
-                1 if sound else 3,
-                -(sound or gradients)[-1].order,
-                (sound or gradients)[-1],
-            )
+            last = (sound or gradients)[-1]
+            return -reach(gradients), 1 if sound else 3, -last.order, last
         return (0 if _is_blank(outputs[-1]) else -reach(outputs)), 2, -outputs[0].order, outputs[0]
 
     def _is_at_fault(self, step: Step) -> bool:
@@ -218,9 +214,8 @@ class Suspects:
             if not step.name and step.value.any() and not self.truth.names.isdisjoint(names):
                 return True  # a helper wants a gradient as this argument, and is given something else
         if step.function is alias and self.is_unexplained(step.parents[0]):
-            return (
-                step.parents[0].statement == step.statement
-            )  # or else it only passes on another line's fault
+            # It counts only if its own line made the value. Otherwise it passes on another line's fault.
+            return step.parents[0].statement == step.statement
         if step in self.matched and step in self.last_right:  # a true gradient, but perhaps the wrong one
             return (step not in self.exact or self._stays_misnamed(step)) and self.oddness(step) >= 1
         return self.is_unexplained(step)
