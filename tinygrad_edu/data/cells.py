@@ -15,9 +15,7 @@ TIMES = "Turn dates and durations into numbers, such as days since the first"
 
 def column_name(source: Any, column: int) -> str:
     """A column's name if `source` is a table, and otherwise its number."""
-    names = getattr(
-        source, "column_names", getattr(source, "columns", None)
-    )  # Arrow's `columns` are the data
+    names = getattr(source, "column_names", getattr(source, "columns", None))  # Arrow's `columns` are data
     return str(column) if names is None else repr(str(names[column]))
 
 

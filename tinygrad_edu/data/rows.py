@@ -18,9 +18,8 @@ class Intake(NamedTuple):
 
     dtype: Any  # of its weights, or None if it has none
     device: str
-    features: int | None = (
-        None  # if the array is known to go straight into a linear layer, that layer's width
-    )
+    # If the array is known to go straight into a linear layer, that layer's width.
+    features: int | None = None
     masks: bool = False  # Booleans may be a mask, and so stay Booleans
 
     def facing(self, stored: np.dtype[Any]) -> "Intake":

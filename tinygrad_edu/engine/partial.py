@@ -143,9 +143,7 @@ def pull(node: Any, g: Any) -> Iterable[tuple[Node, Any]]:
         g, live = g.total, None if g.live is True else g.live
     if op is index and not reads_all_in_order(g, node.args[0], node.options["key"]):
         x, *_ = node.parents
-        all_live = x is not None and not masks.matter_to(
-            x
-        )  # otherwise only the entries that are read will be
+        all_live = x is not None and not masks.matter_to(x)  # or else only the entries that are read
         return [(x, Partial(None, all_live, [Read(node, g, live)]))] if x else ()
     if _may_edit(node, g, True) and live is None:
         return _pull_write(node, Partial(g, True, []))

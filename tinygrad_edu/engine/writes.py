@@ -53,9 +53,8 @@ class Writes(Exits):
     _layout: Array = None  # once it has been written to: an empty array, laid out in memory as it first was
     _is_outdated = False  # it is a view that wants a gradient, and its base has been updated
     _overwritten = False  # it is large, and has been written to
-    _is_extract = (
-        False  # it is a copy of some of a weight's entries, so that setting its .data would be a mistake
-    )
+    # It is a copy of some of a weight's entries, so that setting its .data would be a mistake.
+    _is_extract = False
 
     @property
     def data(self) -> Array:
@@ -140,9 +139,7 @@ class Writes(Exits):
         self.node.notice("write")
         if self._layout is None and (self.value.ndim > 1 or self._overwritten) and not self._link:
             self._layout = np.empty_like(views.layout(self), bool)
-        is_per_example = (
-            result.level != self.level
-        )  # under vmap, what was written differs from example to example
+        is_per_example = result.level != self.level  # under vmap, each example got its own value
         if result.tracked or (is_per_example and (current().recording or not self.tracked)):
             self.become(result)
         else:  # under no_grad the value changes, and the graph stays as it is

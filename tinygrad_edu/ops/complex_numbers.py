@@ -25,7 +25,7 @@ HOLOMORPHIC = {
 # that only move entries. Any other op is refused.
 NEED_NO_CONJUGATION = {
     "add", "subtract", "negative", "positive", "sum", "mean", "where", "keep", "astype", "broadcast_to", "conjugate",
-    "fft", "ifft", "rfft", "cholesky", "det_phase", "eigh", "svd", "qr", "pinv", "mark",
+    "fft", "ifft", "rfft", "cholesky", "det_phase", "eigh", "svd", "qr", "pinv", "lstsq", "mark",
 }  # fmt: skip
 
 conjugate: Op = ufunc(np.conjugate, lambda g, out, z: np.conj(g))

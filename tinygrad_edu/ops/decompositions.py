@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.op import Array, Op
-from .batching import unchanged
+from .batching import all_batched, unchanged
 from .complex_numbers import squared_magnitude
-from .registry import as_array, as_floats, implements, primitive
+from .joining import cast_all
+from .registry import as_floats, implements, primitive
 from .selection import keep
 from .ties import (
     Dependence,
@@ -121,7 +122,10 @@ def svdvals(x: Array) -> Array:
 
 def _tall_qr_gradient(q: Array, r: Array, g_q: Array, g_r: Array) -> Array:
     inner = _mirrored(r @ adjoint(g_r) - adjoint(g_q) @ q)
-    return adjoint(np.linalg.solve(r, adjoint(g_q + q @ inner)))
+    # If a column depends on those before it, its column of Q is arbitrary, and there is no gradient.
+    dependent = (abs(np.diagonal(r, 0, -2, -1))[..., None] <= rounding(adjoint(r))).any(-2, keepdims=True)
+    gradient = adjoint(np.linalg.solve(np.where(dependent, identity_like(r), r), adjoint(g_q + q @ inner)))
+    return np.where(dependent, np.nan, gradient)
 
 
 def _qr_rule(g: Any, out: Any, a: Array, mode: str) -> Array:
@@ -179,14 +183,31 @@ def pinv(a: Array, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e
     return pseudo_inverse(_mirrored(a) if hermitian else a, rcond=rtol if rcond is None else rcond)
 
 
+def _least_squares(a: Array, b: Array, rcond: float) -> Array:
+    """pinv(a) @ b. Multiplying b by one factor at a time, in float64, keeps the digits that pinv(a) would lose."""
+    u, s, vh = np.linalg.svd(a.astype(np.result_type(a.dtype, float)), full_matrices=False)
+    kept = _is_kept(s, rcond)
+    return (adjoint(vh) @ ((kept / np.where(kept, s, 1))[..., None] * (adjoint(u) @ b))).astype(a.dtype)
+
+
+least_squares: Op = primitive(
+    "lstsq",
+    _least_squares,
+    lambda g, x, a, b, rcond: _pinv_rule(g @ adjoint(b), np.linalg.pinv(a, rcond), a, rcond),
+    lambda g, x, a, b, rcond: adjoint(np.linalg.pinv(a, rcond)) @ g,
+    batch=lambda op, args, batched, rcond: op(*all_batched(args, batched), rcond=rcond),
+)
+
+
 @implements(np.linalg.lstsq)
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
-    a, b, eps = as_floats(a), as_array(b), float(np.finfo(float).eps)
+    (a, b), eps = cast_all([as_floats(a), b], None, None), float(np.finfo(float).eps)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
             f"lstsq needs a matrix, and a vector or a matrix with as many rows, not shapes {a.shape} and {b.shape}"
         )
     rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else rcond
-    x, s = np.linalg.pinv(a, rcond) @ b, np.linalg.svd(a, compute_uv=False)
+    x = least_squares(a, b if b.ndim == 2 else b[:, None], rcond=rcond).reshape(a.shape[1], *b.shape[1:])
+    s = np.linalg.svd(a, compute_uv=False)
     residuals = np.atleast_1d(squared_magnitude(b - a @ x).sum(0))
     return x, residuals if len(a) > len(x) else residuals[:0], _is_kept(s, rcond).sum().astype(np.int32), s

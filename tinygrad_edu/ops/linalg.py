@@ -184,7 +184,8 @@ def cond(x: Array, p: Any = None) -> Array:
     if p not in (None, 2, -2):
         return _matrix_norm(x, p) * _matrix_norm(np.linalg.inv(x), p)
     s = np.linalg.svd(x, compute_uv=False)
-    return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    above, below = (s[..., -1], s[..., 0]) if p == -2 else (s[..., 0], s[..., -1])
+    return np.where(below == 0, np.inf, above / (below + (below == 0)))
 
 
 @implements(np.linalg.matrix_power)

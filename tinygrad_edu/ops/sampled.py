@@ -11,6 +11,7 @@ from ..core.op import Array, Op
 from .batching import Flags, all_batched, looped
 from .complex_numbers import conj, real_only
 from .flat import as_arrays, on_device_of
+from .indexing import along, take
 from .joining import cast_all
 from .reductions import in_dtype
 from .registry import as_array, as_floats, implements, is_complex, primitive
@@ -64,9 +65,8 @@ def _search_each(op: Op, args: Sequence[Array], batched: Flags, /, side: str) ->
         return op(*args, side=side)
     a, v = all_batched(args, batched)
     a, v = a.reshape(len(a), *[1] * (v.ndim - 1), a.shape[1]), v[..., None]
-    before = (
-        (a < v) | (np.isnan(v) & ~np.isnan(a)) if side == "left" else (a <= v) | np.isnan(v)
-    )  # NaN sorts last
+    # NaN sorts last.
+    before = (a < v) | (np.isnan(v) & ~np.isnan(a)) if side == "left" else (a <= v) | np.isnan(v)
     return before.sum(-1)
 
 
@@ -75,7 +75,7 @@ search = primitive("searchsorted", np.searchsorted, batch=_search_each)
 
 @implements(np.searchsorted)
 def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
-    return search(as_array(a) if sorter is None else np.take(a, sorter), as_array(v), side=side)
+    return search(as_array(a) if sorter is None else take(a, sorter), as_array(v), side=side)
 
 
 @implements(np.interp)
@@ -90,12 +90,12 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
     if period is not None:
         period = abs(period)
         order = np.argsort(xp % period)
-        x, xp, fp = x % period, np.take(xp % period, order), np.take(fp, order)
+        x, xp, fp = x % period, take(xp % period, order), take(fp, order)
         xp, fp = np.hstack([xp[-1] - period, xp, xp[0] + period]), np.hstack([fp[-1], fp, fp[0]])
     below, above = x < xp[0], x > xp[-1]
     x = np.where(below | above, xp[0], x)  # an infinite x must not meet a slope
     end = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
-    x0, x1, f0, f1 = (np.take(a, i) for a in (xp, fp) for i in (end - 1, end))
+    x0, x1, f0, f1 = (take(a, i) for a in (xp, fp) for i in (end - 1, end))
     has_slope = (x1 != x0) & np.isfinite(f0) & np.isfinite(f1)
     slope = (keep(f1, has_slope) - keep(f0, has_slope)) / (x1 - x0 + ~has_slope)
     # With no slope, x is at a sample, or else an infinity or a NaN is the result.
@@ -108,12 +108,12 @@ def interp(x: Array, xp: Array, fp: Array, left: Any = None, right: Any = None, 
 
 @implements(np.trapezoid)
 def trapezoid(y: Array, x: Array = None, dx: Any = 1.0, axis: int = -1) -> Array:
-    y = np.moveaxis(as_array(y), axis, -1)
-    if x is not None:
-        dx = np.diff(
-            x if np.ndim(x) == 1 else np.moveaxis(as_array(x), axis - y.ndim if axis >= 0 else axis, -1)
-        )
-    return (dx * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+    y = as_array(y)
+    if x is not None and np.ndim(x) == 1:
+        dx = np.diff(x)[(slice(None), *[None] * (y.ndim - 1 - axis % y.ndim))]
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    return (dx * (y[along(y, axis, slice(1, None))] + y[along(y, axis, slice(-1))]) / 2).sum(axis)
 
 
 def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
@@ -136,7 +136,11 @@ def _slopes(f: Array, spacing: Array, edge_order: int) -> Array:
     first, last = chords[..., :1], chords[..., -1:]
     if edge_order == 2:
         first, last = first - h[0] * bends[..., :1], last + h[-1] * bends[..., -1:]
-    return np.concatenate([first, chords[..., :-1] + h[:-1] * bends, last], -1)
+    # With even spacing the sample itself drops out, and so must a NaN in it.
+    inside = (
+        chords[..., :-1] + h[:-1] * bends if np.ndim(spacing) else (f[..., 2:] - f[..., :-2]) / (2 * h[1:])
+    )
+    return np.concatenate([first, inside, last], -1)
 
 
 @implements(np.gradient)
@@ -176,9 +180,7 @@ def _convolve_rule(g: Array, x: Array, other: Array, mode: str) -> Array:
 def _convolve_each(op: Op, args: Sequence[Array], batched: Flags, /, mode: str) -> Array:
     short, long = sorted(all_batched(args, batched), key=lambda x: x.shape[1])
     n = short.shape[1]
-    if (
-        n > 64
-    ):  # windows of that length would take too much memory, and a loop costs little beside the products
+    if n > 64:  # longer windows would take too much memory, and a loop costs little beside the products
         return looped(op, args, batched, mode=mode)
     long = np.pad(long, ((0, 0), (n - 1, n - 1))) if mode == "full" else long
     return (short[:, None, ::-1] @ windows(long, size=(n,), stride=(1,), dilation=(1,)))[:, 0]

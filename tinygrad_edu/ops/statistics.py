@@ -13,7 +13,7 @@ from .flat import on_device_of
 from .indexing import ARRAY, scatter_add
 from .joining import cast_all
 from .reductions import Axes, in_dtype
-from .registry import NUMPY, as_array, as_floats, implements, is_complex, primitive
+from .registry import NUMPY, as_array, as_floats, has_gradients, implements, is_complex, primitive
 from .selection import keep
 
 
@@ -33,6 +33,10 @@ def average(
         weights = np.broadcast_to(
             weights.reshape([n if i in axes else 1 for i, n in enumerate(a.shape)]), a.shape
         )
+    if not (
+        has_gradients(a.dtype) or has_gradients(weights.dtype)
+    ):  # products of small integers would overflow
+        weights = as_floats(weights)
     total = as_floats(weights).sum(axis, keepdims=keepdims)
     mean = (a * weights).sum(axis, keepdims=keepdims) / total
     return (mean, total) if returned else mean

@@ -78,9 +78,7 @@ class _Linearization:
             self.of_weights = any(isinstance(x, Tensor) and x.is_state and x.tracked for x in leaves(tree))
             self.tree = map_leaves(_variable, tree)
             self.variables: list[Tensor] = leaves(self.tree)
-            self.nested = any(
-                x.op for x in self.variables
-            )  # it was given tensors that have a graph at this level
+            self.nested = any(x.op for x in self.variables)  # some have a graph at this level
             self.output = map_leaves(lambda x: as_tensor(x).alias(), f(map_leaves(Tensor.alias, self.tree)))
             self.outputs: list[Tensor] = leaves(self.output)
             if not self.outputs:

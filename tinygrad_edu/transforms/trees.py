@@ -44,9 +44,7 @@ def _with_fields(record: Any, values: dict[str, Any]) -> Any:
     for name, value in values.items():
         object.__setattr__(twin, name, value)
     if derived and hasattr(twin, "__post_init__"):
-        with contextlib.suppress(
-            Exception
-        ):  # then using such an attribute raises, rather than give the old value
+        with contextlib.suppress(Exception):  # using such an attribute then raises
             twin.__post_init__()
         for name, value in values.items():
             object.__setattr__(twin, name, value)

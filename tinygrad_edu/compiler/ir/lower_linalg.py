@@ -13,7 +13,7 @@ from .nodes import BAD_VALUE, View
 from .trace import Call
 
 _FLOAT = np.dtype(np.float64)  # NumPy too computes these in float64
-_ROUNDING = 1e-14  # a pivot this small beside its column may be 0 to NumPy, which then has to decide
+_ROUNDING = 1e-12  # a pivot this small beside its column may be 0 to NumPy, which then has to decide
 
 
 def _matrix(graph: Lowered, call: Call, a: Any) -> View:
@@ -59,17 +59,20 @@ def _check_pivot(graph: Lowered, pivot: View, scale: View) -> None:
     graph.check(graph.map("greater", bool, pivot, least), BAD_VALUE)
 
 
+def _check_not_singular(graph: Lowered, a: View, pivots: list[View]) -> None:
+    n, sizes = len(pivots), graph.map("absolute", _FLOAT, a)
+    largest = graph.add("reduce", "maximum", (*a.shape[:-2], n), _FLOAT, (sizes,), (len(a.shape) - 2,))
+    parts = [(np.s_[..., k : k + 1], x) for k, x in enumerate(pivots)]
+    diagonal = assemble(graph, (*pivots[0].shape[:-1], n), _FLOAT, parts)
+    _check_pivot(graph, graph.map("absolute", _FLOAT, diagonal), largest)
+
+
 def _solved(graph: Lowered, a: View, b: View) -> View:
     """The x for which a @ x = b."""
     (n, m), stack = b.shape[-2:], np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     both = assemble(graph, (*stack, n, n + m), _FLOAT, [(np.s_[..., :n], a), (np.s_[..., n:], b)])
     rows, pivots = _eliminate(graph, both, n, upwards=True)
-    sizes = graph.map("absolute", _FLOAT, a)
-    largest = graph.add("reduce", "maximum", (*a.shape[:-2], n), _FLOAT, (sizes,), (len(a.shape) - 2,))
-    diagonal = assemble(
-        graph, (*stack, n), _FLOAT, [(np.s_[..., k : k + 1], x) for k, x in enumerate(pivots)]
-    )
-    _check_pivot(graph, graph.map("absolute", _FLOAT, diagonal), largest)
+    _check_not_singular(graph, a, pivots)
     rows = [graph.map("divide", _FLOAT, _part(graph, row, slice(n, None)), x) for row, x in zip(rows, pivots)]
     return assemble(graph, (*stack, n, m), _FLOAT, [(np.s_[..., i, :], row) for i, row in enumerate(rows)])
 
@@ -92,6 +95,8 @@ def _over_pivots(graph: Lowered, call: Call, a: Any, combine: str, *ops: str) ->
     """Apply `ops` to each pivot of `a`, and combine the results."""
     matrix = _matrix(graph, call, a)
     terms = _eliminate(graph, matrix, matrix.shape[-1], upwards=False)[1]
+    if "log" in ops:  # which would turn a rounding error into a large number
+        _check_not_singular(graph, matrix, terms)
     for op in ops:
         terms = [graph.map(op, _FLOAT, term) for term in terms]
     total = functools.reduce(functools.partial(graph.map, combine, _FLOAT), terms)

@@ -14,9 +14,8 @@ from .lowering import Decline, Lowered, lowers, require
 from .nodes import BAD_VALUE, Shape, View
 from .trace import Call, Var
 
-_MOST_ENTRIES = (
-    4096  # entries; past this, NumPy does better, since it touches only the entries that are picked
-)
+# Past this, NumPy does better, since it touches only the entries that are picked.
+_MOST_ENTRIES = 4096
 
 
 def _require_plain(*options: Any) -> None:

@@ -109,17 +109,14 @@ class Walk(Reach):
         is_float = type(value) is float or isinstance(value, np.floating)
         if is_float or isinstance(value, np.integer) or (type(value) is int and abs(value) < 2**63):
             owner = self.found[place.parent] if place.parent else None
-            declared = place.key in getattr(
-                type(owner), "jit_inputs", ()
-            )  # as an optimizer's learning rate is
+            declared = place.key in getattr(type(owner), "jit_inputs", ())  # as a learning rate is
             is_argument = place.argument and not place.parent
             return declared or (is_float and is_argument) or place.name in self._varying
         return type(value) is np.random.Generator
 
     def _may_be_unused(self, place: Place, value: Any) -> bool:
-        assume_unused = (
-            self._assume_unused and "__match_args__" not in self.names
-        )  # `match` looks without touching
+        # `match` looks at an object without touching it.
+        assume_unused = self._assume_unused and "__match_args__" not in self.names
         return (
             assume_unused and type(value) in (list, dict) and place.writable and place.name in self._varying
         )

@@ -192,7 +192,8 @@ def _record_pure(
         recording.check_callbacks(label, callbacks)
 
     tracers = [x for x in given if is_traced(x)]
-    constant = not callbacks and all(var_of(x).constant for x in tracers)
+    has_tensors = any(not is_traced(x) and isinstance(x, Wrapper) for x in given)  # which may hide tracers
+    constant = not (callbacks or has_tensors) and all(var_of(x).constant for x in tracers)
     sources = tracers[1:] if primitive.is_like and args and is_traced(args[0]) else tracers
     outputs = [_wrap(tracer, label, value, sources, constant) for value in leaves(result) or [None]]
     for i, output in enumerate(outputs):
