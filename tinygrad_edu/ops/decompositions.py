@@ -7,7 +7,6 @@ import numpy as np
 from ..core.op import Array, Op
 from .batching import all_batched, unchanged
 from .complex_numbers import squared_magnitude
-from .joining import cast_all
 from .registry import as_floats, implements, primitive
 from .selection import keep
 from .ties import (
@@ -187,7 +186,8 @@ def _least_squares(a: Array, b: Array, rcond: float) -> Array:
     """pinv(a) @ b. Multiplying b by one factor at a time, in float64, keeps the digits that pinv(a) would lose."""
     u, s, vh = np.linalg.svd(a.astype(np.result_type(a.dtype, float)), full_matrices=False)
     kept = _is_kept(s, rcond)
-    return (adjoint(vh) @ ((kept / np.where(kept, s, 1))[..., None] * (adjoint(u) @ b))).astype(a.dtype)
+    x = adjoint(vh) @ ((kept / np.where(kept, s, 1))[..., None] * (adjoint(u) @ b))
+    return x.astype(np.result_type(a.dtype, b.dtype))
 
 
 least_squares: Op = primitive(
@@ -201,7 +201,7 @@ least_squares: Op = primitive(
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
-    (a, b), eps = cast_all([as_floats(a), b], None, None), float(np.finfo(float).eps)
+    a, b, eps = as_floats(a), as_array(b), float(np.finfo(float).eps)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
             f"lstsq needs a matrix, and a vector or a matrix with as many rows, not shapes {a.shape} and {b.shape}"
