@@ -43,8 +43,8 @@ def test_two_derivatives_are_right_and_the_dtype_is_kept(name):
 )
 def test_vmap_gives_each_examples_gradient(name):
     gradient = te.grad(lambda x: np.sin(LAYERS[name](dtype=np.float64, rng=0)(x)).sum())
-    each = te.vmap(gradient)(np.stack([X, X**2]))
-    assert_allclose(te.tensor(each).data, [gradient(X), gradient(X**2)], atol=1e-12)
+    each = te.vmap(gradient)(te.tensor([X, X**2]))
+    assert_allclose(each.data, [gradient(X), gradient(X**2)], atol=1e-12)
 
 
 @every_network

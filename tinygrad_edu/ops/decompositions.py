@@ -7,7 +7,7 @@ import numpy as np
 from ..core.op import Array, Op
 from .batching import all_batched, unchanged
 from .complex_numbers import squared_magnitude
-from .registry import as_floats, implements, primitive
+from .registry import as_array, as_floats, implements, primitive
 from .selection import keep
 from .ties import (
     Dependence,
