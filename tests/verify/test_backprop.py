@@ -350,3 +350,28 @@ def test_no_biases_under_a_loss_of_another_kind():
 def test_a_stub_is_told_that_it_returns_zeros():
     error = failure(lambda Ws, bs, X, Y: ([0 * W for W in Ws], [0 * b for b in bs]))
     assert "every gradient is zero" in str(error) and error.mistake is None
+
+
+def test_a_delta_that_has_vanished_is_given_no_second_mistake():
+    def forward(Ws, bs, X):
+        a = [X]
+        for W, b in zip(Ws, bs):
+            a.append(1 / (1 + np.exp(-(W @ a[-1] + b))))
+        return a
+
+    def loss(Ws, bs, X, Y):
+        return np.sum((forward(Ws, bs, X)[-1] - Y) ** 2) / 2 / X.shape[1]
+
+    def backprop(Ws, bs, X, Y):
+        a = forward(Ws, bs, X)
+        error, dWs, dbs = (a[-1] - Y) / X.shape[1], [], []
+        for i in reversed(range(len(Ws))):
+            delta = error * a[i + 1] * (1 - a[i + 1])
+            dWs.insert(0, delta @ a[i].T)
+            dbs.insert(0, delta.sum(axis=1, keepdims=True))
+            error = dWs[0].T @ delta
+        return dWs, dbs
+
+    with pytest.raises(verify.GradientError, match="sent back through dW") as caught:
+        verify.check_backprop(backprop, activation="sigmoid", task="binary", loss=loss, rng=0)
+    assert caught.value.mistakes == []

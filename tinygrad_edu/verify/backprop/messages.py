@@ -1,11 +1,11 @@
 """What `check_backprop` says: the mistake, the right formulas in the person's layout, and a small example."""
 
-import os
 import traceback
 
 import numpy as np
 
 from ..locating import Diagnosis
+from ..locating.recording import is_users
 from ..report import Report, assignments, indented, literal, name_of
 from .layers import Layer
 from .losses import Convention
@@ -23,7 +23,6 @@ _SLOPES = {
     "gelu": "the slope of gelu in its tanh form",
     "silu": "s * (1 + z * (1 - s)), where s = sigmoid(z)",
 }
-_LIBRARIES = (os.path.dirname(__file__), os.path.dirname(np.__file__))
 _FIXED_DEPTH = "If your code is written for one number of layers, give it as depth=."
 
 
@@ -161,9 +160,7 @@ def crashed(trial: Trial, depth_is_open: bool) -> str:
 
 def _crash(trial: Trial) -> str:
     assert trial.crash is not None
-    frames = [
-        f for f in traceback.extract_tb(trial.crash.__traceback__) if not f.filename.startswith(_LIBRARIES)
-    ]
+    frames = [f for f in traceback.extract_tb(trial.crash.__traceback__) if is_users(f.filename)]
     place = "".join(f"\n  in {f.name}, line {f.lineno}: {f.line}".rstrip(": ") for f in frames[-1:])
     return (
         f"Your code raised {type(trial.crash).__name__}: {trial.crash}{place}\n  with shapes {_shapes(trial)}"

@@ -37,6 +37,8 @@ def _explained(layers: list[Layer]) -> tuple[list[Mistake], list[Layer]] | None:
     wrong = [x for x in layers if x.is_wrong]
     if not wrong:
         return [], layers
+    if all(all(x.matches(x.given(0 * x.delta))) for x in wrong):
+        return None  # their δ has all but vanished, so any formula that makes it small would fit
     whole = first = recognise(wrong)
     if whole is None and (wrong := [x for x in layers if not x.matches(x.right)[0]]):
         first = recognise(wrong, _WEIGHTS)
