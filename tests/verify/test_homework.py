@@ -22,6 +22,9 @@ def relu_backward(dout, x):
 SUBMISSIONS = {
     "right": RIGHT,
     "wrong": RIGHT.replace("dout.sum", "dout.mean"),
+    "erasing": RIGHT.replace("return x * (x > 0), x", "x *= 0; return x, x").replace(
+        "return x @", "b *= 0; return x @"
+    ),
     "crashing": RIGHT + "raise SystemExit(0)",
     "endless": RIGHT.replace("return dout * (x > 0)", "while True: pass").replace(", dout.sum(axis=0)", ""),
 }
@@ -51,7 +54,7 @@ def test_the_marks_and_the_feedback(tmp_path):
         case.get("name")[5:-1]: case for case in ElementTree.parse(tmp_path / "marks.xml").iter("testcase")
     }
     marks = {name: int(case.find("properties/property").get("value")) for name, case in cases.items()}
-    assert len(marks) == 8
+    assert len(marks) == 10
     assert {name: n for name, n in marks.items() if n} == {
         "right-affine": 3,
         "right-relu": 2,
@@ -60,4 +63,7 @@ def test_the_marks_and_the_feedback(tmp_path):
     feedback = cases["wrong-affine"].find("failure").text
     assert "line 6 of wrong.py" in feedback and "constant_factor" in feedback and "too small" not in feedback
     assert "Still running" in cases["endless-relu"].find("failure").text
-    assert "no gradient for b" in cases["endless-affine"].find("failure").text
+    assert "relu_forward is wrong" in cases["erasing-relu"].find("failure").text
+    assert "affine_forward is wrong" in cases["erasing-affine"].find("failure").text
+    feedback = cases["endless-affine"].find("failure").text
+    assert "no gradient for b" in feedback and "Passed" not in feedback
