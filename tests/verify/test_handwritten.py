@@ -235,7 +235,8 @@ def test_a_crash_gives_its_line():
         (lambda loss, grads: (loss, list(grads.values())), "must be a dict"),
         (lambda loss, grads: (loss, {"dW1": grads["dW1"]}), "no key 'b1' or 'db1'"),
         (lambda loss, grads: (loss, grads | {"db1": grads["db1"][None]}), "(1, 3), and should have (3,)"),
-        (lambda loss, grads: (loss, dict.fromkeys(grads)), "every gradient is zero"),
+        (lambda loss, grads: (loss, {k: 0 * g for k, g in grads.items()}), "every gradient is zero"),
+        (lambda loss, grads: (loss, grads | {"db1": None}), "The gradient of b1 is None"),
         (lambda loss, grads: (loss, grads | {"db1": grads["db1"] * np.nan}), "NaN"),
     ],
 )

@@ -1,6 +1,6 @@
 """Pair the gradients that hand-written code returns with its inputs, however they are nested and named."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,8 +9,6 @@ import numpy as np
 from ..engine.containers import leaves, rebuild
 from .point import BadGradients, Inputs, Subject, is_float
 from .subjects import named_leaves
-
-ABSENT = object()  # in place of the gradient of a setting, such as a size, that has none
 
 
 class Malformed(BadGradients):
@@ -33,25 +31,38 @@ def returned(result: Any) -> str:
     return f"It returned {found if result is not None else None}."
 
 
-def _key_for(name: Any, grads: dict[Any, Any]) -> Any:
-    return next((key for key in (f"d{name}", f"d_{name}", f"grad_{name}", name) if key in grads), None)
+def _keys_for(names: Collection[Any], grads: dict[Any, Any]) -> dict[Any, Any]:
+    """The key in `grads` for each name that has one: "dw" or "w", and failing those "dW"."""
+    if set(names) == set(grads):
+        return {name: name for name in names}
+    spellings = {name: (f"d{name}", f"d_{name}", f"grad_{name}", name) for name in names}
+    found = {name: key for name in names for key in spellings[name][::-1] if key in grads}
+    for name in names:
+        lower = [str(key).lower() for key in spellings[name]]
+        spare = [key for key in grads if str(key).lower() in lower and key not in found.values()]
+        if name not in found and len(spare) == 1:
+            found[name] = spare[0]
+    return found
 
 
 def aligned(params: Any, grads: Any, name: str) -> Iterator[Any]:
-    """What `grads` holds for each leaf of `params`."""
-    if isinstance(params, dict):
+    """What `grads` holds for each leaf of `params`; None where it holds no gradient."""
+    if grads is None:
+        yield from (None for _ in leaves(params))
+    elif isinstance(params, dict):
         if not isinstance(grads, dict):
             raise Malformed(f"{name} must be a dict, as the parameters are. {returned(grads)}")
+        keys = _keys_for(params, grads)
         for key, branch in params.items():
-            if (found := _key_for(key, grads)) is not None:
-                yield from aligned(branch, grads[found], f"{name}[{found!r}]")
-            elif any(isinstance(x, np.ndarray | float) for x in leaves(branch)):
+            if key in keys:
+                yield from aligned(branch, grads[keys[key]], f"{name}[{keys[key]!r}]")
+            elif any(isinstance(x, np.ndarray | float | np.floating) for x in leaves(branch)):
                 raise Malformed(
                     f"{name} has no key {key!r} or 'd{key}'; it has {list(grads)}. "
                     "Pass whatever needs no gradient as a further argument."
                 )
             else:
-                yield from (ABSENT for _ in leaves(branch))
+                yield from (None for _ in leaves(branch))
     elif isinstance(params, list | tuple):
         if not isinstance(grads, list | tuple | np.ndarray) or len(grads) != len(params):
             raise Malformed(
@@ -60,9 +71,9 @@ def aligned(params: Any, grads: Any, name: str) -> Iterator[Any]:
         for i, branch in enumerate(params):
             yield from aligned(branch, grads[i], f"{name}[{i}]")
     elif params is not None:
-        if grads is not None and not is_numeric(grads):
+        if not is_numeric(grads):
             raise Malformed(f"{name} must be an array. {returned(grads)}")
-        yield np.zeros(np.shape(params)) if grads is None else grads
+        yield grads
 
 
 def by_input(result: Any, inputs: Sequence[Any], names: list[str]) -> dict[int, Any]:
@@ -70,19 +81,30 @@ def by_input(result: Any, inputs: Sequence[Any], names: list[str]) -> dict[int, 
     floats = [
         i for i, x in enumerate(inputs) if any(isinstance(y, np.ndarray) and is_float(y) for y in leaves(x))
     ]
+    arrays = [i for i, x in enumerate(inputs) if isinstance(x, np.ndarray)]
     if isinstance(result, dict):
-        keys = {i: _key_for(name, result) for i, name in enumerate(names)}
-        found = {i: result[key] for i, key in keys.items() if key is not None}
-        holders = [
-            i for i in floats if isinstance(inputs[i], dict) and any(_key_for(k, result) for k in inputs[i])
+        keys = _keys_for(names, result)
+        found = {i: result[keys[name]] for i, name in enumerate(names) if name in keys}
+        inner = {i: _keys_for(inputs[i], result) for i in floats if isinstance(inputs[i], dict)}
+        found = {i: result for i in inner if inner[i]} | found
+        is_spare = bool(set(result) - set(leaves([keys, inner])))
+        # Only inputs at the end may go without, and then no key may be left over: it could be theirs.
+        lacking = [
+            i for i in arrays if i not in found and (is_spare or (i in floats and i < max(found, default=0)))
         ]
-        if not found and not holders:
-            raise Malformed(f"backward returned the keys {list(result)}. Name them d{', d'.join(names)}.")
-        return dict.fromkeys(holders, result) | found
+        if lacking or not found:
+            wanted = ", ".join(f"'d{names[i]}'" for i in lacking or range(len(names)))
+            raise Malformed(
+                f"backward returned the keys {list(result)}, and none is {wanted}. "
+                "Name each gradient after its argument, and give None for an input that needs none."
+            )
+        return found
     several = isinstance(result, tuple | list) and not (
         len(floats) == 1 and isinstance(inputs[floats[0]], list)
     )
     grads = list(result) if several else [result]
+    if len(floats) < len(grads) == len(both := sorted({*floats, *arrays})):  # for integer arrays too
+        return dict(zip(both, grads))
     if len(floats) < len(grads) <= len(inputs):  # with gradients or placeholders for the other inputs too
         return {i: grad for i, grad in enumerate(grads) if i in floats or grad is not None}
     if not 0 < len(grads) <= len(floats):

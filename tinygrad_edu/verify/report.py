@@ -28,7 +28,7 @@ class Report:
     difference: float | None = None
     """From `against_delta`: the largest difference."""
     unchecked: tuple[str, ...] = ()
-    """From `check_layer`: the float arrays for which `backward` returns no gradient."""
+    """From `check_gradients` and `check_layer`: inputs with no gradient, or a slope too small to measure."""
 
     def __repr__(self) -> str:
         return self.summary

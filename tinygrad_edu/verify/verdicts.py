@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .report import Inconclusive
 
 RTOL = 1e-4  # of a gradient's length. It leaves room for the 1e-8 that people add inside a logarithm
 DIRECTIONS = 3  # for each parameter. Each moves all of its entries
+SMALL = 1e-2  # entries below this share of the largest are checked again by themselves, to this share of their size
+FLOOR = 1e-8  # of a gradient's length. No error below this counts
 
 Evaluate: TypeAlias = Callable[
     [Sequence[Array]], tuple[Array, list[Array]]
@@ -26,6 +28,7 @@ class Verdict:
 
     compared: int = 0
     skipped: int = 0
+    flat: bool = False  # whether its slope was zero, or too small to measure
     evidence: str = ""
     misshapen: bool = False
 
@@ -61,6 +64,10 @@ def judge(evaluate: Evaluate, params: list[Array], rng: np.random.Generator) -> 
     point.require_repeatable()
     point = point.in_float32() or point
     moved = point.at(tuple(np.asarray(x + rng.uniform(0, 1e-2, x.shape)) for x in params))
+    if _is_rounded(point, moved, rng):
+        raise Inconclusive(
+            f"The loss is rounded, to {loss} here, so it moves in jumps and has no slope. Return it without round()."
+        )
     if (
         moved.out == point.out
         and all(map(np.array_equal, grads, evaluate(moved.inputs)[1]))
@@ -84,6 +91,18 @@ def judge(evaluate: Evaluate, params: list[Array], rng: np.random.Generator) -> 
     return verdicts
 
 
+def _is_rounded(point: Point, moved: Point, rng: np.random.Generator) -> bool:
+    """At random parameters, a loss that varies has all 16 digits unless the code rounds it."""
+    losses = [float(point.out[0]), float(moved.out[0])]
+    for size in (0.03, 0.3):
+        if any(float(f"{loss:.11g}") != loss for loss in losses):
+            return False
+        with suppress(Exception):  # raised outside the function's domain
+            xs = tuple(np.asarray(x + rng.uniform(0, size, x.shape)) for x in point.inputs)
+            losses.append(float(point.at(xs).out[0]))
+    return len(set(losses)) > 1 and all(float(f"{loss:.11g}") == loss for loss in losses)
+
+
 def _gradients(evaluate: Evaluate, _: Array, *params: Array) -> tuple[Array, ...]:
     """Those of the wrong shape have their verdict already, and must not stop the others from getting theirs."""
     return tuple(g if g.shape == x.shape else np.zeros(x.shape) for g, x in zip(evaluate(params)[1], params))
@@ -91,46 +110,63 @@ def _gradients(evaluate: Evaluate, _: Array, *params: Array) -> tuple[Array, ...
 
 def _judge_one(point: Point, i: int, verdict: Verdict, rng: np.random.Generator) -> None:
     shape = point.inputs[i].shape
-    for _ in range(DIRECTIONS):
-        direction = {i: np.asarray(rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape))}
-        is_right = _agrees(point, direction, rng)
-        verdict.compared += is_right is True
-        verdict.skipped += is_right is None
-        if is_right is False and _is_tie(point, direction, rng):
-            verdict.skipped += 1
-        elif is_right is False:
+    for entries in [np.ones(shape, bool)] * DIRECTIONS + _small_entries(point.claimed[i]):
+        direction = {i: np.asarray(rng.uniform(0.5, 1, shape) * rng.choice([-1, 1], shape) * entries)}
+        outcome = _compare(point, direction, rng)
+        if outcome == "wrong" and not _is_tie(point, direction, rng):
             verdict.evidence = _example(point, direction, rng)
             return
+        if entries.all():
+            verdict.compared += outcome == "right"
+            verdict.flat |= outcome == "flat"
+        verdict.skipped += outcome != "right"
+
+
+def _small_entries(grad: Array) -> list[Array]:
+    """Masks of ever smaller entries. Along a direction that moves them all, the large ones would hide their errors."""
+    masks, sizes = [], np.abs(grad)
+    top = largest(grad)
+    while top > FLOOR * largest(grad) and (mask := sizes < SMALL * top).any():
+        masks.append(mask)
+        top = largest(sizes[mask])
+    return masks
 
 
 def _is_tie(point: Point, direction: Direction, rng: np.random.Generator) -> bool:
     """At a tie, as in max(1, 1), the kinks of several terms can cancel. A real fault also shows just beside it."""
     xs = [np.asarray(x + 1e-3 * (np.abs(x) + 1e-2) * rng.uniform(0, 1, x.shape)) for x in point.inputs]
     with suppress(Exception):  # raised outside the function's domain
-        return _agrees(point.at(tuple(xs)), direction, rng) is True
+        return _compare(point.at(tuple(xs)), direction, rng) in ("right", "flat")
     return False
 
 
-def _agrees(point: Point, direction: Direction, rng: np.random.Generator) -> bool | None:
-    """Whether the claimed slope is the numerical one; None if that cannot be told."""
-    (i,), line, claimed = direction, point.line(direction), point.claimed_along(direction)
-    tolerance = max(RTOL, 1e4 * point.eps) * float(np.linalg.norm(point.claimed[i]))
-    slopes = []
-    for step in (line.step, -line.step, line.step / 7, -line.step / 7):
-        slopes.append(line.change(step) / step)
-        rounding = 30 * point.eps * max(point.size, 1) / line.step
-        if len(slopes) == 2 and abs(np.mean(slopes) - claimed) <= tolerance + rounding * (point.eps < 1e-10):
-            return True
+def _compare(
+    point: Point, direction: Direction, rng: np.random.Generator
+) -> Literal["right", "wrong", "flat", "unknown"]:
+    """Whether the claimed slope is the numerical one. It is "flat" if neither can be told from zero."""
+    ((i, v),), line, claimed = direction.items(), point.line(direction), point.claimed_along(direction)
+    length, moving = (float(np.linalg.norm(x)) for x in (point.claimed[i], point.claimed[i][v != 0]))
+    tolerance = min(max(RTOL, 1e4 * point.eps) * length, max(SMALL * moving, FLOOR * length))
+    rounding = 30 * point.eps * max(point.size, 1) / line.step
+    slopes = [line.change(step) / step for step in (line.step, -line.step)]
+    miss = abs(np.mean(slopes) - claimed)
+    if miss < tolerance:
+        return "right"
+    if miss <= tolerance + rounding and not v.all():
+        return "flat"
+    slopes += [line.change(step) / step for step in (line.step / 7, -line.step / 7)]
     # Slopes that agree on both sides, and at two steps, show that there is no kink and little rounding.
     if all(slopes) and abs(np.mean(slopes) - claimed) > tolerance + 10 * (np.ptp(slopes) + rounding):
-        return False
+        return "wrong"
     finding = Comparison(rng).judge(point, direction)
-    if (
-        finding.verdict == "wrong"
-        and abs(claimed - finding.numerical.value) > tolerance + finding.numerical.error
-    ):
-        return False
-    return None if finding.verdict == "unknown" or finding.numerical.kink else True
+    value, error, is_kink = finding.numerical
+    if finding.verdict == "wrong" and abs(claimed - value) > tolerance + error:
+        return "wrong"
+    if finding.verdict != "unknown" and not is_kink and max(error, abs(claimed - value)) < 0.1 * moving:
+        return "right"
+    if is_kink or miss > tolerance + rounding:
+        return "unknown"
+    return "right" if miss < 0.05 * moving else "flat"  # as close as float32, or a tiny slope, allows
 
 
 def _example(point: Point, direction: Direction, rng: np.random.Generator) -> str:

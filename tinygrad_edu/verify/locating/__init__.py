@@ -8,5 +8,6 @@
 """
 
 from .diagnosis import Diagnosis, Lead, crash_leads, diagnose
+from .epsilon import biting_epsilon
 
-__all__ = ["Diagnosis", "Lead", "crash_leads", "diagnose"]
+__all__ = ["Diagnosis", "Lead", "biting_epsilon", "crash_leads", "diagnose"]

@@ -10,6 +10,7 @@ import numpy as np
 from ...engine.containers import map_leaves
 from ..point import Array
 from ..report import indented
+from .leftovers import unwatch
 from .recording import Recorder, is_users, source
 from .repairs import BUDGET, Workshop
 from .suspects import Suspects
@@ -70,15 +71,25 @@ def _file(place: Place) -> str:
     return " of its cell" if "ipykernel" in place.file or "ipython-input" in name else f" of {name}"
 
 
-def diagnose(run: Run, params: list[Array], names: Sequence[str], is_wrong: Sequence[bool]) -> Diagnosis:
-    """Find the lines behind the gradients that numerical derivatives have shown to be wrong."""
-    recorder = Recorder()
+def recorded(
+    run: Run, params: list[Array], recorder: Recorder | None = None
+) -> tuple[Recorder, list[Step], list[Step]]:
+    """Record one run. This gives the steps of the parameters, and those of the loss and the gradients."""
+    recorder = recorder or Recorder()
+    inputs = [recorder.watch(x) for x in params]
+    wanted = [recorder.tape.read(x) for x in inputs]
     try:
-        inputs = [recorder.watch(x) for x in params]
-        wanted = [recorder.tape.read(x) for x in inputs]
         with recorder.running():
             loss, grads = run(lambda tree: _watching(recorder, tree), inputs)
-        loss, *results = map(recorder.step_of, (loss, *grads))
+        return recorder, wanted, [recorder.step_of(x) for x in (loss, *grads)]
+    finally:
+        unwatch(recorder.reached.values())
+
+
+def diagnose(run: Run, params: list[Array], names: Sequence[str], is_wrong: Sequence[bool]) -> Diagnosis:
+    """Find the lines behind the gradients that numerical derivatives have shown to be wrong."""
+    try:
+        recorder, wanted, (loss, *results) = recorded(run, params)
         for step, name in zip(wanted, names):
             step.name = step.name or name
         truth = Truth(recorder.tape.steps, loss, wanted)
@@ -161,9 +172,7 @@ def crash_leads(error: BaseException, run: Run, params: list[Array]) -> Diagnosi
     places = [Place(f.filename, f.lineno or 0) for f in reversed(frames) if is_users(f.filename)]
     recorder = Recorder()
     try:
-        inputs = [recorder.watch(x) for x in params]
-        with recorder.running():
-            run(lambda tree: _watching(recorder, tree), inputs)
+        recorded(run, params, recorder)
     except (Exception, TooLong):
         pending = list(recorder.operands)
         makers: list[Place] = []

@@ -44,6 +44,9 @@ class Recorder:
         self.operands: list[Step] = []  # of the call that is under way, or that raised an error
         self.product: list[Any] = []  # see `_on_builtin`
         self.stores: dict[int, list[Place]] = {}  # the lines that put an array in a dict, a list or an object
+        self.reached: dict[
+            int, Any
+        ] = {}  # the globals and the arguments, where the code may leave our arrays
         self._replaced: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
 
     def watch(self, x: Any) -> Any:
@@ -135,6 +138,7 @@ class Recorder:
         if id(names := frame.f_globals) not in self._replaced:
             stand_ins = {name: new for name, x in names.items() if (new := stand_in(x)) is not x}
             self._replaced[id(names)] = names, {name: names[name] for name in stand_ins}
+            self.reached[id(names)] = names
             names.update(stand_ins)
             names.setdefault("float", WatchedFloat)
         return _Call(self, frame).on_line
@@ -145,6 +149,7 @@ class _Call:
 
     def __init__(self, recorder: Recorder, frame: FrameType) -> None:
         self.recorder, self.tape, variables = recorder, recorder.tape, frame.f_locals
+        recorder.reached.update((id(x), x) for x in variables.values() if not isinstance(x, np.ndarray))
         # The line that calls a helper may pass it the wrong thing, so each argument is a step of that line.
         for name in frame.f_code.co_varnames[: frame.f_code.co_argcount]:
             if recorder.frames and self.tape.known(variables.get(name)):
@@ -152,7 +157,7 @@ class _Call:
         recorder.frames.append(frame)
         recorder.statements.append(recorder.count)
         self.variables, self.line = dict(variables), frame.f_lineno
-        self.start = self.entered = len(self.tape.steps)
+        self.start = len(self.tape.steps)
 
     def _pass_on(self, x: Any, name: str, place: Place | None = None) -> Any:
         """A view of x, with a step of its own."""
