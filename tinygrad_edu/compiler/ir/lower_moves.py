@@ -144,6 +144,9 @@ def _add_parts(graph: Lowered, call: Call, /, *inputs: Any, keys: dict[int, Any]
         if ARRAY in key:
             arrays = inputs[i + 1 : i + 1 + key.count(ARRAY)]
             key, value = ..., _scatter_add(graph, call, inputs[i], *arrays, key=key, shape=out.shape)
+        if len(parts) > 1 and out.dtype.kind == "f" and _basic(key) and _basic(key) == _basic(parts[-1][0]):
+            # The loop that computes two parts for one place can add them, and then stores only their sum.
+            value = graph.map("add", out.dtype, *(graph.cast(x, out.dtype) for x in (parts.pop()[1], value)))
         parts.append((key, value))
     return assemble(graph, out.shape, out.dtype, parts, "add_parts")
 
