@@ -31,6 +31,12 @@ def rescaling(factor: float) -> tuple[Change, str, str]:
         return times(factor), "sign", "a sign is flipped."
     if abs(factor) < 1e-5:
         return times(factor), "extra_term", "a term does not belong here."
+    if factor < 0:
+        return (
+            times(factor),
+            "constant_factor",
+            f"a constant factor. A value here should be {factor:.4g} times what it is.",
+        )
     size = f"{1 / factor:.4g} times too large" if abs(factor) < 1 else f"{factor:.4g} times too small"
     return times(factor), "constant_factor", f"a constant factor. A value here is {size}."
 
@@ -79,6 +85,18 @@ def _add_at(step: Step, value_of: Values) -> Any:
     return _calling(_accumulate)(replace(step, args=(*step.args[:-1], step.args[-1].args[1])), value_of)
 
 
+def _other_slices(step: Step) -> Iterator[tuple[Any, ...]]:
+    """Keys that take as many entries from another place along one axis: either end, or the next block."""
+    whole, key = step.args[0].value, step.args[1] if isinstance(step.args[1], tuple) else step.args[1:]
+    if not all(isinstance(part, slice) and part.step is None for part in key):
+        return
+    for axis, (part, side, n) in enumerate(zip(key, whole.shape, step.value.shape)):
+        start = part.indices(side)[0]
+        for other in sorted({0, side - n, start - n, start + n} - {start}):
+            if 0 <= other <= side - n:
+                yield *key[:axis], slice(other, other + n), *key[axis + 1 :]
+
+
 def edits(step: Step) -> Iterator[tuple[Change, str, str]]:
     """Slips of a character or two in one call."""
     name = name_of_call(step)
@@ -97,6 +115,9 @@ def edits(step: Step) -> Iterator[tuple[Change, str, str]]:
             cause = "entries are overwritten. Use +=, so that the parts add up."
             yield _calling(_accumulate), "missing_branch", cause
         return
+    if name == "getitem":
+        for key in _other_slices(step):
+            yield _calling(lambda _, x, __, key=key: x[key]), "wrong_value", "a slice takes the wrong part."
     cause = "a transpose is missing, or is one too many."
     if step.value.ndim > 1:
         yield _calling(lambda f, *args, **options: f(*args, **options).mT), "transpose", cause

@@ -15,7 +15,7 @@ from .recording import Recorder, is_users, source
 from .repairs import BUDGET, Workshop
 from .suspects import Suspects
 from .tape import MAX_STEPS, Place, Step, TooLong
-from .truth import Truth
+from .truth import RTOL, Truth
 
 MAX_LINES = 3  # suspects that are reported, unless more mistakes than this are confirmed
 
@@ -94,7 +94,11 @@ def diagnose(run: Run, params: list[Array], names: Sequence[str], is_wrong: Sequ
             step.name = step.name or name
         truth = Truth(recorder.tape.steps, loss, wanted)
         goals = [(x, truth.grads.get(p, np.zeros(p.value.shape))) for x, p in zip(results, wanted)]
+        cause = _wrong_order(goals, names, is_wrong)  # first, since repairs change the values
         leads = _leads(truth, goals, is_wrong) if _is_whole(run, params, [g for _, g in goals]) else []
+        if leads and recorder.last_return and cause:
+            others = [Lead(x.place) for x in leads if x.place != recorder.last_return]
+            leads = [Lead(recorder.last_return, "wrong_value", cause), *others][:MAX_LINES]
     except TooLong:
         return Diagnosis(
             [], f"the run is over {MAX_STEPS:,} NumPy calls or 160 MB. Try a smaller network and batch"
@@ -102,6 +106,18 @@ def diagnose(run: Run, params: list[Array], names: Sequence[str], is_wrong: Sequ
     except Exception as error:
         return Diagnosis([], f"the code could not be followed ({type(error).__name__}: {error})")
     return Diagnosis(leads, "some of the code works outside NumPy's arrays, where it cannot be followed")
+
+
+def _wrong_order(goals: list[tuple[Step, Array]], names: Sequence[str], is_wrong: Sequence[bool]) -> str:
+    """The cause, if the wrong results are right gradients in one another's places."""
+    wrong, owners = [i for i, x in enumerate(is_wrong) if x], []
+    for value in (goals[i][0].value for i in wrong):
+        owners += [
+            j for j in wrong if value.shape == goals[j][1].shape and np.allclose(value, goals[j][1], RTOL, 0)
+        ]
+    if len(wrong) < 2 or sorted(owners) != wrong or owners == wrong:
+        return ""
+    return f"the gradients are in the wrong order. That of {names[owners[0]]} is in the place of {names[wrong[0]]}'s."
 
 
 def _is_whole(run: Run, params: list[Array], grads: list[Array]) -> bool:

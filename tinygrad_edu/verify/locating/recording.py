@@ -41,6 +41,7 @@ class Recorder:
         self.frames: list[FrameType] = []  # the user's functions that are running, the innermost last
         self.statements: list[int] = []  # and the number of the statement that each is in
         self.count = 0
+        self.last_return: Place | None = None
         self.operands: list[Step] = []  # of the call that is under way, or that raised an error
         self.product: list[Any] = []  # see `_on_builtin`
         self.stores: dict[int, list[Place]] = {}  # the lines that put an array in a dict, a list or an object
@@ -172,6 +173,7 @@ class _Call:
         if event != "exception":
             self._finish_line(frame, returned)
         if event == "return":
+            self.recorder.last_return = Place(frame.f_code.co_filename, frame.f_lineno)
             del self.recorder.frames[-1], self.recorder.statements[-1]
         return self.on_line
 

@@ -1,5 +1,6 @@
 """Replay the tape with one small change to a suspect line, and see whether the results come out right."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from ..point import Array, is_float
 from .changes import PRODUCTS, Change, Values, edits, name_of_call, rescaling, swapped, times, title
+from .recording import source
 from .suspects import Suspects
 from .tape import Place, Step, alias, ancestors, put
 from .truth import RTOL, Match
@@ -246,10 +248,20 @@ class Workshop:
                         and x is not old
                     ]
                     for new in sorted(others, key=lambda x: (abs(x.order - old.order), x.order))[:8]:
-                        this, that = title(old) or "One argument", title(new)
-                        other = "that of another layer or step" if this == that else that
-                        cause = f"the wrong value is used. {this} should be {other}."
+                        cause = f"the wrong value is used. {_should_be(old, new, first)}"
                         yield Repair(place, steps, swapped(old, new, known), "wrong_value", cause)
+
+
+def _should_be(old: Step, new: Step, user: Step) -> str:
+    """Say which value belongs where `user` takes `old`, in names that make sense on that line."""
+    words = re.findall(r"\w+", source(user.places[0]))
+    this = next((name for name in (title(old), *sorted(old.names)) if name.split("[")[0] in words), "")
+    while new.function is alias and not new.name and title(new.parents[0]):
+        new = new.parents[0]  # the caller's name for it, and not a helper's
+    if title(old) == title(new):
+        return f"{this or 'One argument'} should be that of another layer or step."
+    where = f" (line {new.places[0].line})" if new.places else ""
+    return f"{this or 'One argument'} should be {title(new)}{where}."
 
 
 def _handicap(repair: Repair) -> float:
@@ -257,4 +269,6 @@ def _handicap(repair: Repair) -> float:
     step = repair.steps[0]
     if repair.mistake == "wrong_value":
         return 0.1 * (len(step.places) - 1)
+    if step.function is alias and step.site[1] == "" and step.parents[0].function is not alias:
+        return 0.25  # `return dx`, where a line above has computed dx
     return 0.25 * (step.function is alias and repair.mistake in ("sign", "constant_factor"))

@@ -4,7 +4,7 @@ import operator
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -88,7 +88,7 @@ class Suspects:
 
         if found:
             self.matched[step] = max(found, key=fit)
-        if meant in self.truth.names and not any(meant in match.step.names for match in found):
+        if meant in self.truth.names and not any(self.truth.is_called(match.step, meant) for match in found):
             self.misnamed.add(step)
 
     def factor_before(self, step: Step) -> float:
@@ -157,7 +157,7 @@ class Suspects:
             return 2 if not self._is_nearly(step) else 0.75
         jump = self.jump(step) if step in self.matched or step.function is not alias else 1.0
         is_size = any(_near(jump, n) or _near(1 / jump, n) for n in self.truth.sizes)
-        return (step in self.misnamed) + (0 if _near(jump, 1) else 0.5 if is_size else 1 + (jump < 0) / 2)
+        return self._stays_misnamed(step) + (0 if _near(jump, 1) else 0.5 if is_size else 1 + (jump < 0) / 2)
 
     def total_oddness(self) -> float:
         """The sum over all lines, of the oddness of the results of their first few passes."""
@@ -203,7 +203,21 @@ class Suspects:
             return -reach(gradients), 1 if sound else 3, -last.order, last
         return (0 if _is_blank(outputs[-1]) else -reach(outputs)), 2, -outputs[0].order, outputs[0]
 
+    @cached_property
+    def _forgetful(self) -> set[Step]:
+        """The results of helpers that were handed a true gradient, and made no use of it."""
+        used, found = set(self.steps), set()
+        for step in self.steps:
+            is_returned = step.function is alias and len(step.parents[0].places) > len(step.places)
+            if is_returned and not (step in self.last_right or step in self.matched or step in self.cleared):
+                unused = [x for x in self.truth.passed_on[step.statement] if x not in used]
+                if any(self.truth.matches(x.value) for x in unused):
+                    found.add(step.parents[0])
+        return found
+
     def _is_at_fault(self, step: Step) -> bool:
+        if step in self._forgetful:
+            return True
         if (
             step.function is alias
             and step not in self.last_right

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...transforms import vjp
 from ..point import Array, is_float
-from .tape import Step, ancestors
+from .tape import Step, alias, ancestors
 
 RTOL = 3e-5  # leaves room for float32, and for the 1e-8 that people add before they divide
 MAX_NUMERICAL = 5000  # entries, in the inputs of a call that the engine does not know
@@ -27,6 +27,9 @@ class Truth:
     """Sweeps the tape from the loss. `wanted` are the parameters."""
 
     def __init__(self, tape: list[Step], loss: Step, wanted: list[Step]) -> None:
+        self.passed_on: dict[int, list[Step]] = defaultdict(list)  # to and from helpers, in each statement
+        for step in (x for x in tape if x.function is alias):
+            self.passed_on[step.statement].append(step)
         self.forward = ancestors([loss])
         steps = sorted(self.forward, key=lambda step: step.order)
         varying = set(wanted)
@@ -43,7 +46,10 @@ class Truth:
                 and not original.name
             ):
                 original.name, original.names = step.name, original.names | step.names
+        self.inside: dict[Step, set[str]] = defaultdict(set)
         self.names = {name for step in varying for name in step.names}
+        for step in steps:
+            self._name_arguments(step, varying)
         self.grads: dict[Step, Array] = {loss: np.ones_like(loss.value)}
         parts = defaultdict(list)
         for step in reversed(steps):
@@ -73,6 +79,23 @@ class Truth:
         for size, rows in by_size.items():
             matches, lengths, directions = zip(*rows)
             self._tables[size] = matches, np.array(lengths), np.array(directions)
+
+    def _name_arguments(self, output: Step, varying: set[Step]) -> None:
+        """In c = tanh(W @ x), W @ x has no name of its own, and people call its gradient dc."""
+        step = output
+        while (
+            output.names and output.places and len(parents := {x for x in step.parents if x in varying}) == 1
+        ):
+            is_passed_on = step is output and step.function is alias  # the helper's result has the name too
+            (step,) = parents
+            is_inside = output.places[0] in step.places and step.value.shape == output.value.shape
+            if not is_inside or not (is_passed_on or output.names.isdisjoint(step.names)):
+                break
+            self.inside[step] |= output.names
+
+    def is_called(self, step: Step, name: str | None) -> bool:
+        """Whether "d" and this name is a fair name for the gradient of a step."""
+        return name in step.names or name in self.inside.get(step, ())
 
     def original(self, step: Step) -> Step | None:
         """The value of the forward pass that a step computes again, if there is one."""
