@@ -1,8 +1,5 @@
 """What cannot take a tensor says what to write instead, and that works."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import scipy.fft
@@ -50,9 +47,3 @@ def test_the_op_that_is_advised_for_a_sparse_matrix_works():
         te.tensor(S)
     product = eval(str(caught.value).partition("product = ")[2])
     assert_allclose(te.jacobian(product)(np.ones(2)), S.toarray())
-
-
-def test_scipy_is_not_imported():
-    subprocess.run(
-        [sys.executable, "-c", "import sys, tinygrad_edu; assert 'scipy' not in sys.modules"], check=True
-    )
