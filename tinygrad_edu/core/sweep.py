@@ -34,7 +34,7 @@ def store(grads: dict[Any, Array]) -> None:
     """Put the gradients that a sweep found into their nodes' `grad`.
 
     A leaf adds to what earlier backward passes left there, so that a weight can collect the gradients of several
-    batches before it is updated; setting its `grad` to None starts afresh. Any other node keeps only the latest.
+    batches before it is updated; `node.grad = None` starts afresh. Any other node keeps only the latest.
     """
     for node, g in grads.items():
         if node.op is None and node.grad is not None:
