@@ -27,9 +27,9 @@ def scan(
     """
     xs = map_leaves(as_array, xs)
     length = _length(xs, length)
-    init = carry = map_leaves(_own, init)
+    carry = map_leaves(_own, init)
     if length == 0:  # a step on zeros shows what the ys would have been like
-        _, y = _step(f, init, map_leaves(lambda x: x.sum(axis=0).astype(x.dtype), xs))
+        _, y = _step(f, carry, map_leaves(lambda x: x.sum(axis=0).astype(x.dtype), xs))
         return carry, map_leaves(lambda leaf: np.stack([leaf])[:0], y)
     if length > 1 and (loop := compiler.get()(f, length, reverse)):
         return _traced(loop, f, carry, xs)
@@ -53,7 +53,8 @@ def _stacked(column: Sequence[Array], reverse: bool) -> Array:
 def _matching(before: Any, after: Any, what: str) -> list[Any]:
     """The leaves of `after`. All else has to be as in `before`, since only leaves go from step to step."""
     found = leaves_matching(before, after, what)
-    for (name, old), (_, new) in zip(settings(before), settings(after)):
+    kept = settings(before)
+    for (name, old), (_, new) in zip(kept, settings(after) if kept else ()):
         if type(old) is not type(new) or old != new:
             raise TypeError(
                 f"{what} must keep a dataclass's settings, but {name} was {old!r}. "

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import tinygrad_edu as te
 from tests.compiler.programs import programs
+from tests.gpu import models
 from tinygrad_edu import nn, optim
 from tinygrad_edu.compiler.cpu import emit, machine, runtime
 
@@ -28,16 +29,7 @@ def natively(function, *arrays):
 
 def training_step(sizes, activation="tanh", dtype=np.float32):
     model = nn.MLP(sizes, activation, dtype=dtype, rng=0)
-    optimizer = optim.Adam(model.parameters())
-
-    def step(x, y):
-        optimizer.zero_grad()
-        loss = model.loss(x, y)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step
+    return models.training_step(model, optim.Adam(model.parameters()))
 
 
 def batch(rows, features):
