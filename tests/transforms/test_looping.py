@@ -101,3 +101,9 @@ def test_a_carry_that_starts_as_a_python_number_acts_as_in_later_steps(wrap):
 
     (done, total), before = wrap(sum_until_large)(np.arange(1, 5, dtype=np.float32))
     assert done and total == 6 and before.tolist() == [0, 1, 3, 6] and before.dtype == np.float32
+
+
+@pytest.mark.parametrize(("first", "dtype"), [(100, np.int8), (1000, np.int64)])
+def test_a_whole_number_among_the_ys_never_wraps_round(first, dtype):
+    ys = te.scan(lambda last, x: (x, last), first, np.array([1, 2], np.int8))[1]
+    assert ys.tolist() == [first, 1] and ys.dtype == dtype

@@ -47,7 +47,14 @@ def _stacked(column: Sequence[Array], reverse: bool) -> Array:
         raise ValueError(f"each step of a scan must give a y of one shape, but they gave {sorted(shapes)}")
     stack = np.stack(column[::-1] if reverse else column)
     dtype = getattr(column[-1], "dtype", stack.dtype)
-    return stack.astype(dtype) if dtype != stack.dtype and dtype.kind == stack.dtype.kind else stack
+    if dtype == stack.dtype or dtype.kind != stack.dtype.kind:
+        return stack
+    # A float may lose digits, but a whole number that does not fit would wrap round.
+    fits = dtype.kind in "fc" or all(
+        np.iinfo(dtype).min <= y <= np.iinfo(dtype).max if type(y) is int else as_array(y).dtype == dtype
+        for y in column
+    )
+    return stack.astype(dtype) if fits else stack
 
 
 def _matching(before: Any, after: Any, what: str) -> list[Any]:
